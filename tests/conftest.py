@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from ivkit.pipeline.cli import main
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real speech, noise and third-party files."""
+    if not os.environ.get("IVKIT_TEST_DATA"):
+        pytest.skip("needs real data: set IVKIT_TEST_DATA")
+    return Path(os.environ["IVKIT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def ivkit(capsys):
+    """Run the command line in this process; the result has `status`, `out` and `err`."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code or 0, out=out, err=err)
+
+    return run
