@@ -1,0 +1,36 @@
+"""Metrics with intervals over speakers, calibration, fusion and the compound likelihood ratio.
+
+Scores are natural-log likelihood ratios, and labels are Booleans that are True for target trials.
+The plots are in `ivkit.evaluation.plots`, which is not imported here because Matplotlib is slow to load.
+"""
+
+from .calibration import Calibration
+from .compound import compound_llr
+from .grouped import GroupedCalibration, IterativeCalibration
+from .intervals import Interval, paired_difference
+from .metrics import act_dcf, cllr, eer, min_cllr, min_dcf, primary_cost
+from .points import OPERATING_POINTS, OperatingPoint
+from .speakers import link_speakers
+from .summary import Metrics, measure
+from .trials import ScoredTrials
+
+__all__ = [
+    "OPERATING_POINTS",
+    "Calibration",
+    "GroupedCalibration",
+    "Interval",
+    "IterativeCalibration",
+    "Metrics",
+    "OperatingPoint",
+    "ScoredTrials",
+    "act_dcf",
+    "cllr",
+    "compound_llr",
+    "eer",
+    "link_speakers",
+    "measure",
+    "min_cllr",
+    "min_dcf",
+    "paired_difference",
+    "primary_cost",
+]

@@ -1,0 +1,116 @@
+"""Drawing speakers with replacement, as weights on the trials.
+
+Trials that share a speaker are far from independent, so resampling trials gives intervals that are much too narrow.
+Here a trial between speakers drawn i and j times counts i * j times, and a trial within one speaker i times.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+from .histogram import Histogram, pool_classes
+from .metrics import log_loss_bits
+from .points import OperatingPoint
+
+DRAWS = 500
+MIN_SPEAKERS = 3
+# More speakers than this are drawn in as many fixed groups, which leaves the variance the same and bounds the work.
+MAX_GROUPS = 2048
+
+_TARGET_EDGES = 48
+_NONTARGET_EDGES = 16
+_BLOCK_ROWS = 2048
+
+Speakers = tuple[ArrayLike, ArrayLike]
+
+
+class SpeakerDraws:
+    """One set of draws from all the speakers in `sets`, each a pair of (trials,) codes for model and test.
+
+    Results have a first row in which every speaker counts once, and then a row per draw.
+    """
+
+    def __init__(self, sets: Sequence[Speakers], draws: int, seed: int) -> None:
+        if draws < 20:
+            raise InputError(f"{draws} draws are too few for a 95 % interval. Use at least 20, and better {DRAWS}.")
+        sides = [_as_codes(side) for pair in sets for side in pair]
+        present = np.zeros(max(int(side.max()) for side in sides) + 1, bool)
+        for side in sides:
+            present[side] = True
+        self.speakers = int(present.sum())
+        self._groups = min(self.speakers, MAX_GROUPS)
+        self._group_of = ((np.cumsum(present) - 1) % self._groups).astype(np.int32)
+        # (groups + 1, draws + 1). The last row stays 1: it is the second weight of a trial within one speaker.
+        self._weights = np.ones((self._groups + 1, draws + 1), np.float32)
+        chances = np.full(self._groups, 1 / self._groups)
+        self._weights[:-1, 1:] = np.random.default_rng(seed).multinomial(self._groups, chances, draws).T
+
+    def histogram(
+        self,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        speakers: Speakers,
+        points: Sequence[OperatingPoint] = (),
+        known: np.ndarray | None = None,
+        p_known: float = 0.5,
+    ) -> tuple[Histogram, np.ndarray]:
+        """The histogram of the rows that drew every class of trial that counts, and the mask of those rows."""
+        edges = np.union1d(_edges(scores, labels), [point.threshold for point in points])
+        bins, classes = len(edges) + 1, 2 if known is None else 3
+        cells = edges.searchsorted(scores, side="right").astype(np.int32)
+        cells[labels] += bins
+        if known is not None:
+            cells[known] += 2 * bins
+        counts = self._sums(np.ones(len(scores), np.float32), cells, classes * bins, speakers)
+        counts = counts.reshape(classes, bins, -1).transpose(0, 2, 1)
+        needed = [True, True] if known is None else [p_known < 1, True, p_known > 0]
+        usable = counts[needed].any(axis=2).all(axis=0)
+        return pool_classes(edges, counts[:, usable], p_known), usable
+
+    def cllr(self, scores: np.ndarray, labels: np.ndarray, speakers: Speakers) -> np.ndarray:
+        """Cllr of each row; NaN where it drew no targets or no non-targets."""
+        cells = labels.astype(np.int32)
+        bits = self._sums(log_loss_bits(scores, labels).astype(np.float32), cells, 2, speakers)
+        counts = self._sums(np.ones(len(scores), np.float32), cells, 2, speakers)
+        return (bits / np.where(counts > 0, counts, np.nan)).mean(axis=0)
+
+    def _sums(self, values: np.ndarray, cells: np.ndarray, size: int, speakers: Speakers) -> np.ndarray:
+        """(size, draws + 1): the weighted sum of the trials' `values` in each cell."""
+        from scipy.sparse import csr_array  # Imported late, since scoring and calibration do without it.
+
+        groups = self._groups
+        rows, columns = (self._group_of[np.asarray(side)] for side in speakers)
+        if not len(rows) == len(columns) == len(values):
+            raise InputError(f"there are {len(values):,} scores, but speakers for {len(rows):,} and {len(columns):,}.")
+        columns[rows == columns] = groups
+        rows += cells * groups
+        # Summed by cell and pair of speakers once, the trials meet all draws in one product.
+        table = csr_array((values, (rows, columns)), shape=(size * groups, groups + 1))
+        sums, step = [], max(1, _BLOCK_ROWS // groups)
+        for start in range(0, size, step):
+            by_model = table[start * groups : min(start + step, size) * groups] @ self._weights
+            sums.append(np.einsum("cgd,gd->cd", by_model.reshape(-1, groups, by_model.shape[1]), self._weights[:-1]))
+        return np.concatenate(sums, dtype=np.float64)
+
+
+def _as_codes(speakers: ArrayLike) -> np.ndarray:
+    codes = np.asarray(speakers)
+    if codes.ndim != 1 or codes.dtype.kind not in "iu" or not codes.size or not 0 <= codes.min() <= codes.max() < 1e8:
+        raise InputError(
+            "speakers must be one integer code from 0 to 100 million per trial. "
+            "numpy.unique(names, return_inverse=True) makes such codes."
+        )
+    return codes
+
+
+def _edges(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Some dozens of thresholds, spread evenly along the DET curve."""
+    targets, nontargets = np.sort(scores[labels]), np.sort(scores[~labels])
+    reach = np.log(2 * len(targets))
+    miss = 1 / (1 + np.exp(np.linspace(reach, -reach, _TARGET_EDGES)))
+    false_alarms = np.geomspace(1, len(nontargets), _NONTARGET_EDGES).astype(int)
+    # The best threshold for a given number of false alarms lies at the next target score up.
+    ranks = np.concatenate([miss * len(targets), targets.searchsorted(nontargets[-false_alarms], side="right")])
+    return targets[np.minimum(ranks.astype(int), len(targets) - 1)]

@@ -1,0 +1,133 @@
+"""Telling from the first lines of a trial or score list what its columns mean."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .lists import Row, split_line
+
+Roles = tuple[str, ...]
+
+TARGET_LABELS = {"target", "tgt", "known_target", "1", "1.0", "true", "yes", "same"}
+NONTARGET_LABELS = {
+    *("nontarget", "non-target", "non_target", "known_nontarget", "unknown_nontarget"),
+    *("imp", "impostor", "imposter", "0", "0.0", "-1", "false", "no", "different"),
+}
+LABELS = TARGET_LABELS | NONTARGET_LABELS
+FLAGS = ("scored", *(f"c{number}" for number in range(1, 10)))
+MAX_COLUMNS = 100
+
+_SEPARATORS = "\t,; "
+# What a field looks like in each role. Other roles take anything, and the role "" is not read.
+_SHAPES = {
+    role: re.compile(pattern, re.IGNORECASE)
+    for role, pattern in {
+        "label": "|".join(map(re.escape, LABELS)),
+        "score": r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)",
+        "side": "[ab]",
+        "segment:side": ".+:[ab]",
+    }.items()
+}
+# Headings, in lower case and without punctuation.
+_HEADINGS = {
+    role: re.compile(pattern)
+    for role, pattern in {
+        "model": r"(model|enroll?(ment)?)(id|utt|file|path)?|(utt|utterance|file|path|id)1",
+        "test": r"(test|segment|probe)(id|utt|file|path|segment)?|(utt|utterance|file|path|id)2",
+        "label": r"label|key|target(type)?|istarget|truth|trialtype",
+        "score": r"scores?|llr",
+        "side": r"side|channel",
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read a list: its separator, the role of each column, and the number of its first line of data."""
+
+    separator: str
+    roles: Roles
+    first_line: int
+    decimal_comma: bool
+
+
+def find_layout(head: Sequence[tuple[int, str]], known: Sequence[Roles]) -> Layout:
+    """The layout that a header names, or else the one among `known` that fits most of the numbered lines `head`.
+
+    Ties go to the earlier layout. Where none fits, the first is returned, so that reading names the faulty line.
+    """
+    readings = {
+        separator: [(number, fields) for number, text in head if (fields := split_line(text, separator))]
+        for separator in _SEPARATORS
+    }
+    separator, roles, rows = _by_header(readings, known) or _by_content(readings, known)
+    column = roles.index("score") if "score" in roles else None
+    scores = "".join(fields[column] for _, fields in rows if column is not None and column < len(fields))
+    return Layout(separator, roles, rows[0][0] if rows else head[-1][0] + 1, "," in scores and "." not in scores)
+
+
+def _misfits(fields: list[str], roles: Roles) -> int:
+    pairs = zip(fields, roles, strict=False)
+    return sum(not _SHAPES[role].fullmatch(field) for field, role in pairs if role in _SHAPES)
+
+
+def _fits(fields: list[str], roles: Roles) -> bool:
+    return len(fields) == len(roles) and not _misfits(fields, roles)
+
+
+def _role(heading: str) -> str | None:
+    word = re.sub(r"[\W_]", "", heading.lower())
+    return next((role for role, pattern in _HEADINGS.items() if pattern.fullmatch(word)), None)
+
+
+def _by_header(readings: dict[str, list[Row]], known: Sequence[Roles]) -> tuple[str, Roles, list[Row]] | None:
+    for separator, rows in readings.items():
+        for index, (_, fields) in enumerate(rows[:10]):
+            is_data = any(len(roles) > 2 and _fits(fields, roles) for roles in known)
+            named = [_role(field) for field in fields[:MAX_COLUMNS]]
+            # 'model test target' is a header, although it would pass for a trial.
+            if {"model", "test"} <= set(named) and (all(named) or not is_data):
+                return separator, _header_roles(fields[:MAX_COLUMNS], rows[index + 1 :]), rows[index + 1 :]
+            if is_data:
+                break
+    return None
+
+
+def _header_roles(headings: list[str], rows: list[Row]) -> Roles:
+    roles: list[str] = []
+    for column, heading in enumerate(headings):
+        role = _role(heading)
+        values = [fields[column] for _, fields in rows if column < len(fields)]
+        # A 'channel' may be a side, A or B, or a condition such as 'telephone'.
+        if role == "side" and not all(_SHAPES["side"].fullmatch(value) for value in values):
+            role = None
+        if role is None or role in roles:
+            role = heading and f"condition:{heading.lower()}"
+        roles.append("" if role in roles else role)
+    return tuple(roles)
+
+
+def _by_content(readings: dict[str, list[Row]], known: Sequence[Roles]) -> tuple[str, Roles, list[Row]]:
+    def merit(candidate: tuple[Roles, str]) -> tuple[float, int]:
+        roles, separator = candidate
+        rows = [fields for _, fields in readings[separator]]
+        # Any two fields pass for an unlabelled pair, which makes that weaker evidence.
+        weight = 1 if len(roles) > 2 else 0.5
+        return weight * sum(_fits(fields, roles) for fields in rows), sum(len(fields) == len(roles) for fields in rows)
+
+    candidates = [(roles, separator) for roles in known for separator in _SEPARATORS]
+    roles, separator = max(candidates, key=merit)
+    if merit((roles, separator)) == (0, 0):
+        separator = " "
+    rows = readings[separator]
+    start = next((index for index, (_, fields) in enumerate(rows) if _fits(fields, roles)), 0)
+    # Lines above the data are passed over only if they cannot be damaged trials: comments, or down to a header.
+    above = [fields for _, fields in rows[:start] if not fields[0].startswith("#")]
+    if above and not _is_header(above[-1], roles):
+        start = 0
+    return separator, roles, rows[start:]
+
+
+def _is_header(fields: list[str], roles: Roles) -> bool:
+    named = any(role in ("label", "score") and _role(field) == role for field, role in zip(fields, roles, strict=False))
+    return len(fields) == len(roles) and (named or _misfits(fields, roles) > 1)

@@ -1,0 +1,118 @@
+"""Lists of identifiers, one entry a line: `utt2spk`, `wav.scp`, `segments`, enrolment lists."""
+
+import re
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from ...errors import InputError
+
+Row = tuple[int, list[str]]
+
+# Removing what this matches leaves a NIST segment's bare name.
+NIST_DECORATION = r"^.*[/\\]|\.(?i:sph)$"
+_NIST_MEMBERS = re.compile(r"[^,]+\.sph:[ab]|[^,]+:[ab](,[^,]+:[ab])+", re.IGNORECASE)
+_HEADER = re.compile(r"(utt|utterance|id|file|path|segment)(_?id)? (spk|speaker|label)(_?id)?", re.IGNORECASE)
+
+
+@contextmanager
+def open_text(path: Path | str) -> Generator[TextIO]:
+    """Open UTF-8 text, with or without a byte-order mark and with any line ends."""
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as plain text or CSV in UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def quoted(text: object) -> str:
+    """`text` in quotes for a message, cut if long."""
+    text = str(text)
+    return repr(text if len(text) <= 200 else text[:200] + "...")
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """The fields of a line, less any empty ones at its end. A blank as `separator` means any run of white space."""
+    if separator == " ":
+        return line.split()
+    fields = [field.strip() for field in line.split(separator)]
+    if separator != "\t":
+        fields = [field[1:-1] if len(field) > 1 and field[0] == field[-1] == '"' else field for field in fields]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def read_fields(
+    path: Path | str, minimum: int = 1, maximum: int | None = None, *, rest_of_line: bool = False, form: str = ""
+) -> list[Row]:
+    """The line number and fields of each line that is not blank. A line must have `minimum` to `maximum` fields.
+
+    White space separates fields. Where that does not fit the file, tabs, commas or semicolons do, and identifiers
+    may then hold spaces. With `rest_of_line`, field number `maximum` is all that remains of its line.
+    `form` describes a line, for the message that names a wrong one.
+    """
+    with open_text(path) as file:
+        lines = [(number, text) for number, line in enumerate(file, 1) if (text := line.strip()).strip(",; \t")]
+    if not lines:
+        raise InputError(f"{path} is empty. Check the path, and the step that wrote it.")
+
+    if rest_of_line and maximum:
+        readings: Iterable[list[Row]] = [[(number, text.split(None, maximum - 1)) for number, text in lines]]
+    else:
+        readings = ([(number, split_line(text, each)) for number, text in lines] for each in _separators(lines))
+    faults = []
+    for rows in readings:
+        wrong = [row for row in rows if not (minimum <= len(row[1]) <= (maximum or len(row[1])) and all(row[1]))]
+        if not wrong:
+            return rows
+        faults.append(wrong)
+    number, fields = min(faults, key=len)[0]
+    count = f"{minimum}" if minimum == maximum else f"{minimum} to {maximum}" if maximum else f"at least {minimum}"
+    raise InputError(
+        f"{path}:{number}: expected {count} fields{f' ({form})' if form else ''}, but found "
+        f"{sum(map(bool, fields))} in {quoted(' '.join(fields))}. Mend or remove the line."
+    )
+
+
+def _separators(lines: list[tuple[int, str]]) -> str:
+    """The separators to try, likeliest first."""
+    first = lines[0][1]
+    if first.split()[0][-1] in ",;":
+        return ",;"
+    tabbed = all("\t" in text for _, text in lines) and any(text.count("\t") > 1 for _, text in lines)
+    return "\t ,;" if tabbed else " \t,;"
+
+
+def read_mapping(path: Path | str, *, rest_of_line: bool = False) -> dict[str, str]:
+    """Read `identifier value` lines, such as `utt2spk`; with `rest_of_line` a value may hold spaces (`wav.scp`)."""
+    rows = read_fields(path, 2, 2, rest_of_line=rest_of_line, form="identifier value")
+    if _HEADER.fullmatch(" ".join(rows[0][1])):
+        rows = rows[1:]
+    _refuse_repeats(path, ((number, fields[0]) for number, fields in rows))
+    return {key: value for _, (key, value) in rows}
+
+
+def read_groups(path: Path | str) -> dict[str, list[str]]:
+    """Read `name member member ...` lines: an enrolment list, `spk2utt`, or SRE12's `speaker path:side,path:side`."""
+    rows = read_fields(path, 2, form="model utterance utterance ...")
+    _refuse_repeats(path, ((number, fields[0]) for number, fields in rows))
+    groups = {}
+    for number, (name, *members) in rows:
+        if len(members) == 1 and _NIST_MEMBERS.fullmatch(members[0]):
+            sides = (member.rpartition(":") for member in members[0].split(","))
+            members = [f"{re.sub(NIST_DECORATION, '', segment)}:{side.lower()}" for segment, _, side in sides]
+        _refuse_repeats(path, ((number, member) for member in members))
+        groups[name] = members
+    return groups
+
+
+def _refuse_repeats(path: Path | str, entries: Iterable[tuple[int, str]]) -> None:
+    seen: dict[str, int] = {}
+    for number, name in entries:
+        if name in seen:
+            raise InputError(f"{path}:{number}: {quoted(name)} is repeated from line {seen[name]}. Keep one of them.")
+        seen[name] = number
