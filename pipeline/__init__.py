@@ -1,0 +1,8 @@
+"""Corpora, cached stages, recipes' interface, trained models and the command line.
+
+Names load on first use, so that the command line starts quickly.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

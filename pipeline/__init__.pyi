@@ -1,0 +1,11 @@
+from .experiment import Experiment as Experiment
+from .folder import Folder as Folder
+from .runner import Recipe as Recipe
+from .runner import find_recipe as find_recipe
+from .runner import recipe as recipe
+from .settings import Section as Section
+from .settings import Settings as Settings
+from .single import run_system as run_system
+from .system import System as System
+from .system import prepare as prepare
+from .verifier import Verifier as Verifier

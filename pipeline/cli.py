@@ -1,0 +1,35 @@
+"""The `ivkit` command."""
+
+import sys
+
+import typer
+
+from ..errors import InputError
+from .commands import add_noise, backend, calibrate, download, evaluate, experiments, trained
+
+app = typer.Typer(
+    help="Speaker verification with i-vectors and PLDA. Try: ivkit run demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(experiments.run)
+app.command()(experiments.status)
+app.command()(experiments.clean)
+app.command()(trained.extract)
+app.command()(trained.verify)
+app.command("eval")(evaluate.evaluate)
+app.command("add-noise")(add_noise.add_noise)
+app.add_typer(backend.app, name="backend")
+app.add_typer(calibrate.app, name="calibrate")
+app.add_typer(download.app, name="download")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Bad input ends with status 2 and one message."""
+    try:
+        app(arguments, prog_name="ivkit")
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,87 @@
+"""Running shard functions on a Dask cluster whose workers see the same folders."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from ..errors import InputError
+from ..ubm.em import Sums, Trainable, accumulate
+from ..ubm.threads import single_threaded_blas
+from .workers import Result, Workers
+
+try:
+    from distributed import Client, Future, get_worker
+except ImportError:
+    raise InputError('--scheduler needs Dask. In a clone of ivkit, run: pip install ".[dask]"') from None
+
+
+class Cluster(Workers):
+    """The workers of the scheduler at `address`. Work that a lost worker held is done again by the others."""
+
+    def __init__(self, address: str, jobs: int | None = None) -> None:
+        super().__init__(jobs)
+        try:
+            self.client = Client(address, timeout="10s", set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {address}: {error}. Start `dask scheduler`.") from None
+
+    def _ship(self, shared: Any) -> Future:
+        """Send a model once. As a task's result, unlike scattered data, it outlives the worker that holds it."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(_Parcel.open, _Parcel(shared), pure=False)
+
+    def map(
+        self, function: Callable[..., Result], shards: Sequence[Any], shared: Any, *, large: bool = False
+    ) -> Iterator[Result]:
+        shipped = self._ship(shared)
+        futures = [self.client.submit(_run, function, _Parcel(shard), shipped, pure=False) for shard in shards]
+        return (future.result() for future in futures)
+
+    def e_step(self, model: Trainable, batches: Iterable[Any]) -> Sums:
+        """Each worker folds a run of batches into one accumulator, and the accumulators add in pairs on the workers."""
+        batches, shipped = list(batches), self._ship(model)
+        workers = list(self.client.nthreads()) or [None]  # pyright: ignore[reportArgumentType]
+        size = -(-len(batches) // len(workers))
+        parts = [
+            self.client.submit(
+                _fold,
+                shipped,
+                _Parcel(batches[start : start + size]),
+                workers=worker,
+                allow_other_workers=bool(worker),
+                pure=False,
+            )
+            for start, worker in zip(range(0, len(batches), size), workers, strict=False)
+        ]
+        while len(parts) > 1:
+            parts = [*parts[2:], self.client.submit(_add, parts[0], parts[1], pure=False)]
+        return {name: array if array.flags.writeable else array.copy() for name, array in parts[0].result().items()}
+
+    def close(self) -> None:
+        self.client.close()
+
+
+class _Parcel:
+    """Keeps Dask from searching a value for tasks and rebuilding its tuples."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    def open(self) -> Any:
+        return self.content
+
+
+def _run(function: Callable[..., Result], shard: _Parcel, shared: Any) -> Result:
+    with single_threaded_blas():
+        return function(shard.open(), shared, 1)
+
+
+def _fold(model: Trainable, batches: _Parcel) -> Sums:
+    with single_threaded_blas():
+        return accumulate(model, batches.open(), get_worker().state.nthreads)
+
+
+def _add(first: Sums, second: Sums) -> Sums:
+    """Not in place: Dask may need either input again after a worker is lost."""
+    return {name: first[name] + second[name] for name in first}

@@ -1,0 +1,88 @@
+"""`ivkit run`, `status` and `clean`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+ExpDir = Annotated[Path, typer.Argument(help="The folder of a run.")]
+
+
+def run(
+    recipe: Annotated[str, typer.Argument(help="demo, baseline, tuned, rajan2014, villalba2013, or a script's path.")],
+    data: Annotated[
+        Path | None, typer.Option(help="A LibriSpeech root, speaker/[session/]file tree, manifest or Kaldi lists.")
+    ] = None,
+    noise: Annotated[Path | None, typer.Option(metavar="DIR", help="Noise recordings, as TYPE/*.")] = None,
+    exp_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Results and cache.  [default: exp/RECIPE]")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="A file of settings.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; overrides --config.")
+    ] = None,
+    until: Annotated[
+        str, typer.Option(metavar="STAGE", help="Stop after features, ubm, stats, extractor, ivectors, plda or scores.")
+    ] = "report",
+    force: Annotated[
+        list[str] | None, typer.Option(metavar="STAGE", help="Run a stage again though it is cached.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would run, and why.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option("-j", "--jobs", min=1, max=1024, metavar="N", help="Threads.  [default: every core]")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")] = None,
+    missing: Annotated[
+        Literal["error", "skip"] | None,
+        typer.Option(help="Stop at unusable audio (the default), or skip and count it."),
+    ] = None,
+    allow_commands: Annotated[
+        bool, typer.Option("--allow-commands", help="Run the shell commands in a wav.scp.")
+    ] = False,
+) -> None:
+    """Run a recipe, reusing every stage that is cached."""
+    from ..runner import find_recipe
+    from ..settings import read_config
+
+    found = find_recipe(recipe)
+    settings = (read_config(config) if config else {}) | found.defaults.parse(assignments or ())
+    flags = {"data.missing": missing, "data.allow_commands": allow_commands}
+    found.run(
+        data=data,
+        noise=noise,
+        exp_dir=exp_dir,
+        settings=settings | {name: value for name, value in flags.items() if value},
+        until=until,
+        force=force or (),
+        dry_run=dry_run,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+
+
+def status(exp_dir: ExpDir) -> None:
+    """Show what is cached, with its size and the time that it took."""
+    from ..folder import Folder
+    from ..progress import size_text
+
+    entries = Folder.existing(exp_dir).status()
+    print(f"{'stage':10} {'key':8} {'size':>9} {'time':>9}  {'use':6}  settings that differ within the stage")
+    for entry in entries:
+        others = [other.settings for other in entries if other.stage == entry.stage]
+        own = [
+            f"{name}={value}"
+            for name, value in entry.settings.items()
+            if ("." in name or name == "seed") and any(other.get(name, value) != value for other in others)
+        ]
+        use = "in use" if entry.in_use else "unused"
+        line = f"{entry.stage:10} {entry.key[:8]} {size_text(entry.size_bytes):>9} {entry.seconds:7.1f} s  {use}  "
+        print((line + " ".join(own)).rstrip())
+    print(f"{'total':19} {size_text(sum(entry.size_bytes for entry in entries)):>9}")
+
+
+def clean(exp_dir: ExpDir) -> None:
+    """Drop the cached files that the last complete run did not use."""
+    from ..folder import Folder
+    from ..progress import size_text
+
+    print(f"freed {size_text(Folder.existing(exp_dir).clean())}")

@@ -1,0 +1,34 @@
+"""Running shard functions on this machine's cores."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from ..ubm.em import Sums, Trainable, accumulate
+from ..ubm.threads import available_cores, thread_map
+
+Result = TypeVar("Result")
+
+
+class Workers:
+    """Threads of this process. `cluster.Cluster` does the same on Dask."""
+
+    def __init__(self, jobs: int | None = None) -> None:
+        self.jobs = jobs or available_cores()
+
+    def map(
+        self, function: Callable[..., Result], shards: Sequence[Any], shared: Any, *, large: bool = False
+    ) -> Iterator[Result]:
+        """Yield `function(shard, shared, jobs)` in order.
+
+        `large` shards take much memory and can use several threads each, so only two run at a time: enough for one
+        to compute while the other reads or writes.
+        """
+        outer = min(self.jobs, len(shards), 2 if large else self.jobs) or 1
+        return thread_map(lambda shard: function(shard, shared, -(-self.jobs // outer)), shards, outer)
+
+    def e_step(self, model: Trainable, batches: Iterable[Any]) -> Sums:
+        """The sum of `model`'s statistics over the batches."""
+        return accumulate(model, batches, self.jobs)
+
+    def close(self) -> None:
+        """Let go of whatever the workers hold."""
