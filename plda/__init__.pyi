@@ -1,0 +1,7 @@
+from .backend import Backend as Backend
+from .conditions import ConditionDetector as ConditionDetector
+from .enrollment import RULES as RULES
+from .enrollment import Rule as Rule
+from .model import PLDA as PLDA
+from .preprocessing import Preprocessing as Preprocessing
+from .trained import TrainedBackend as TrainedBackend

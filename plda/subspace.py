@@ -1,0 +1,73 @@
+"""The directions in which training speakers differ: LDA's answer, and the space in which PLDA is trained."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import InputError
+from .validation import is_positive_definite
+
+# A covariance estimated from fewer vectors per dimension than this is made up to that number with a scaled identity.
+VECTORS_PER_DIM = 2
+# The identity's share in a within-speaker covariance that is singular although vectors are plenty.
+SINGULAR_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class SpeakerSubspace:
+    """Coordinates `(vectors - mean) @ projection` have within-speaker covariance I, and hold all the speaker means.
+
+    There are min(speakers - 1, dim) of them, in falling order of between-speaker variance.
+    """
+
+    mean: np.ndarray  # (dim,)
+    within: np.ndarray  # (dim, dim)
+    projection: np.ndarray  # (dim, coordinates)
+    counts: np.ndarray  # (speakers,)
+    speaker_means: np.ndarray  # (speakers, coordinates)
+    pseudo_count: float  # the number of imagined vectors that regularise `within`
+
+
+def speaker_sums(vectors: np.ndarray, speakers: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(speakers, dim) weighted sums of the vectors of each speaker code."""
+    from scipy.sparse import csr_array  # Scoring loads this module too, and starts faster without SciPy.
+
+    return csr_array((weights, (speakers, np.arange(len(speakers))))) @ vectors
+
+
+def find_subspace(vectors: np.ndarray, speakers: np.ndarray, stage: str, notes: list[str]) -> SpeakerSubspace:
+    """`vectors` is (count, dim) and `speakers` holds (count,) codes from 0 up. `stage` names the caller in notes."""
+    count, dim = vectors.shape
+    counts = np.bincount(speakers).astype(np.float64)
+    if len(counts) < 2:
+        raise InputError(f"{stage} needs at least 2 training speakers, and has {len(counts)}. Add speakers.")
+    freedom = count - len(counts)
+    if freedom == 0:
+        raise InputError(
+            f"each of the {count} training speakers has one recording, so {stage} cannot learn how a speaker varies. "
+            "Check the speaker labels, add recordings, or score by cosine without LDA."
+        )
+    means = speaker_sums(vectors, speakers, np.ones(count)) / counts[:, None]
+    residuals = vectors - means[speakers]
+    scatter = residuals.T @ residuals
+    mean = counts @ means / count
+    means -= mean
+    weighted = means * np.sqrt(counts)[:, None]
+    between = weighted.T @ weighted
+
+    pseudo_count, cause = VECTORS_PER_DIM * dim - freedom, f"{count} vectors of {len(counts)} speakers are few"
+    if pseudo_count < SINGULAR_SHARE * count and not is_positive_definite(scatter - 1e-9 * (scatter + between)):
+        pseudo_count, cause = SINGULAR_SHARE * count, "no speaker varies in some directions"
+    pseudo_count = max(pseudo_count, 0)
+    if pseudo_count:
+        variance = max(np.trace(scatter), 1e-6 * np.trace(between)) / (freedom * dim) or 1.0
+        scatter += pseudo_count * variance * np.eye(dim)
+        notes.append(
+            f"{stage} in {dim} dimensions: {cause}, so the within-speaker covariance is regularised "
+            f"({100 * pseudo_count / (count + pseudo_count):.1f} % scaled identity)."
+        )
+    within = scatter / (count + pseudo_count)
+    whitener = np.linalg.inv(np.linalg.cholesky(within)).T
+    directions = np.linalg.svd(weighted @ whitener, full_matrices=False).Vh[: len(counts) - 1]
+    projection = whitener @ directions.T
+    return SpeakerSubspace(mean, within, projection, counts, means @ projection, pseudo_count)

@@ -1,0 +1,90 @@
+"""Checks on the arrays that users and stored files supply."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError
+
+# Far above any embedding, and low enough that no sum of squares overflows.
+MAX_MAGNITUDE = 1e30
+
+
+def as_vectors(vectors: ArrayLike, name: str, dim: int | None = None) -> np.ndarray:
+    """`vectors` as a finite float64 (count, dim) array. `name` says in messages what they are."""
+    try:
+        array = np.asarray(vectors, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the {name} are not a (count, dim) array of numbers: {error}") from None
+    if array.ndim != 2 or array.shape[1] == 0:
+        raise InputError(f"the {name} have the shape {array.shape}. Give a (count, dim) array, one row for each.")
+    if dim is not None and array.shape[1] != dim:
+        raise InputError(
+            f"the {name} have {array.shape[1]} dimensions, but the model was trained on {dim}. "
+            "Use those of the same extractor, or train the model again."
+        )
+    if (row := first_unusable_row(array)) is not None:
+        raise InputError(
+            f"row {row} of the {name} holds NaN, infinity or a value beyond {MAX_MAGNITUDE:g}. Remove or mend it."
+        )
+    return array
+
+
+def first_unusable_row(array: np.ndarray) -> int | None:
+    """The first row of a 2-D array with NaN or a value beyond `MAX_MAGNITUDE`."""
+    if array.size == 0 or (float(array.min()) >= -MAX_MAGNITUDE and float(array.max()) <= MAX_MAGNITUDE):
+        return None
+    return int(np.argmin((np.abs(array) <= np.float64(MAX_MAGNITUDE)).all(axis=1)))
+
+
+def as_indices(indices: ArrayLike, name: str, size: int) -> np.ndarray:
+    """`indices` as a 1-D integer array of values below `size`."""
+    array = np.asarray(indices)
+    if array.ndim != 1 or (array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= size)):
+        raise InputError(f"{name} must be a 1-D array of whole numbers from 0 to {size - 1}.")
+    return array.astype(np.intp, copy=False)
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} is {value!r}. Choose one of {', '.join(choices)}.")
+
+
+def check_fraction(name: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise InputError(f"{name} is {value}, but must lie between 0 and 1.")
+
+
+def stored_array(state: Mapping[str, np.ndarray], key: str, *shape: int | None) -> np.ndarray:
+    """The finite float64 array `key` of a stored model. In `shape`, None stands for any size above zero."""
+    array = np.asarray(state.get(key, "absent"))
+    fits = array.ndim == len(shape) and all(
+        size == wanted or (wanted is None and size > 0) for size, wanted in zip(array.shape, shape, strict=True)
+    )
+    if not fits or array.dtype.kind not in "biuf" or first_unusable_row(array.reshape(1, -1)) is not None:
+        raise damaged(key)
+    return array.astype(np.float64, copy=False)
+
+
+def stored_covariances(state: Mapping[str, np.ndarray], key: str, count: int, dim: int) -> np.ndarray:
+    """The (count, dim, dim) positive definite matrices `key` of a stored model."""
+    matrices = stored_array(state, key, count, dim, dim)
+    matrices = (matrices + matrices.mT) / 2
+    if not is_positive_definite(matrices):
+        raise damaged(key)
+    return matrices
+
+
+def is_positive_definite(matrices: np.ndarray) -> bool:
+    try:
+        np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def damaged(key: str) -> InputError:
+    return InputError(
+        f"the stored model is damaged: {key!r} is missing, or has a wrong shape or impossible values. Train it again."
+    )
