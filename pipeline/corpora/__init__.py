@@ -1,0 +1,50 @@
+"""Corpora: one table of utterances, a reader for each layout, protocols, and audio made on demand."""
+
+from .corpus import Corpus, Protocol, drop_utterances
+from .files import find_audio, utterance_id
+from .layouts import read_corpus
+from .manifest import write_manifest
+from .noise import NoiseBank, talker_files
+from .overlap import overlap_notes
+from .protocol import with_protocol
+from .segments import durations, join_utterances
+from .source import Source, sources
+from .synthetic import write_synthetic_corpus
+from .table import ROLES, SCHEMA, TRAINING_ROLES, assign_roles, concat, make_table, with_role
+from .transforms import AddNoise, Channel, Crop, Filter, Reverb, Speed, Step, derive
+from .trials import make_trials
+
+__all__ = [
+    "ROLES",
+    "SCHEMA",
+    "TRAINING_ROLES",
+    "AddNoise",
+    "Channel",
+    "Corpus",
+    "Crop",
+    "Filter",
+    "NoiseBank",
+    "Protocol",
+    "Reverb",
+    "Source",
+    "Speed",
+    "Step",
+    "assign_roles",
+    "concat",
+    "derive",
+    "drop_utterances",
+    "durations",
+    "find_audio",
+    "join_utterances",
+    "make_table",
+    "make_trials",
+    "overlap_notes",
+    "read_corpus",
+    "sources",
+    "talker_files",
+    "utterance_id",
+    "with_protocol",
+    "with_role",
+    "write_manifest",
+    "write_synthetic_corpus",
+]

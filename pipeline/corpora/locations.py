@@ -1,0 +1,46 @@
+"""What the `path` column may hold: an audio file, frame features, or a command that the user allowed."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ...errors import InputError
+from .table import examples
+
+# Readers make every file's path absolute, so no file name can pass for a command.
+COMMAND_PREFIX = "|"
+ARCHIVE_ENTRY = re.compile(r"(.+)(:\d+(?:\[[\d:,]*\])?)")
+
+
+def is_command(location: str) -> bool:
+    return location.startswith(COMMAND_PREFIX)
+
+
+def is_frames(location: str) -> bool:
+    return not is_command(location) and (location.lower().endswith(".npy") or bool(split_offset(location)[1]))
+
+
+def split_offset(location: str) -> tuple[str, str]:
+    """The file, and the ":offset" of an entry in a Kaldi archive or else nothing."""
+    match = ARCHIVE_ENTRY.fullmatch(location) if location[-1:] in "0123456789]" else None
+    return (match[1], match[2]) if match else (location, "")
+
+
+def absolute(text: str, base: Path) -> str:
+    """A path from a list, which may be relative to `base` or written with backslashes."""
+    path = os.path.normpath(os.path.join(base, os.path.expanduser(text) if text[:2] == "~/" else text))  # noqa: PTH111, PTH118
+    return absolute(text.replace("\\", "/"), base) if "\\" in text and not exists(path) else path
+
+
+def exists(location: str) -> bool:
+    # os.path answers False, where pathlib raises, for a name too long to be a file's.
+    return is_command(location) or os.path.isfile(split_offset(location)[0])  # noqa: PTH113
+
+
+def require_files(locations: Iterable[str], listed_in: Path, remedy: str) -> None:
+    """Refuse a list that mostly points nowhere. A few missing files are left to the run, which can skip them."""
+    locations = list(dict.fromkeys(locations))
+    missing = [location for location in locations if not exists(location)]
+    if 2 * len(missing) > len(locations):
+        raise InputError(f"{listed_in}: no such file: {examples(missing)}. {remedy}")

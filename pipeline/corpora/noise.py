@@ -1,0 +1,126 @@
+"""Noise recordings by type, kept apart for training and test."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+import xxhash
+
+from ... import features
+from ...errors import InputError
+from .files import find_audio, subfolders
+from .source import Source, sources
+from .synthetic import write_wav
+from .table import examples, item_seed
+
+SIMULATED_FILES = 6
+SIMULATED_SECONDS = 30
+BABBLE_TALKERS = 8
+SINGLE_TALKERS = 12
+UTTERANCES_PER_TALKER = 6
+
+
+@dataclass(frozen=True)
+class NoiseBank:
+    """`recordings` maps each type of noise to its files, in natural order. `note` says where they come from."""
+
+    recordings: dict[str, list[str]]
+    note: str
+
+    @classmethod
+    def from_folder(cls, folder: str | Path) -> Self:
+        """Recordings laid out as `TYPE/*`."""
+        folder = Path(folder).resolve()
+        recordings = {
+            inner.name.lower(): sorted(map(str, files), key=_natural)
+            for inner in (subfolders(folder) if folder.is_dir() else [])
+            if (files := find_audio(inner))
+        }
+        if not recordings:
+            raise InputError(f"{folder} has no noise recordings. Expected a folder per type: babble/1.wav, hvac/1.wav.")
+        counts = ", ".join(f"{len(files)} {kind}" for kind, files in recordings.items())
+        return cls(recordings, f"Noise comes from recordings ({counts}), different ones for training and test.")
+
+    @classmethod
+    def simulate(cls, folder: str | Path, training_table: pl.DataFrame, sample_rate: int, seed: int = 0) -> Self:
+        """Babble mixed from the training speakers, and synthesised HVAC noise, written into `folder` once."""
+        talkers, length = _talkers(training_table, seed), SIMULATED_SECONDS * sample_rate
+
+        def babble(group: list[list[Source]], number: int) -> np.ndarray:
+            return features.mix_babble([_speech(talker, sample_rate) for talker in group], length, number)
+
+        recordings: dict[str, list[str]] = {"babble": [], "hvac": []}
+        for index in range(SIMULATED_FILES):
+            number = item_seed(seed, "noise", index)
+            group = [talkers[(index * BABBLE_TALKERS + turn) % len(talkers)] for turn in range(BABBLE_TALKERS)]
+            makers = {
+                "babble": (partial(babble, group, number), [source for talker in group for source in talker]),
+                "hvac": (partial(features.synthesize_hvac, length, sample_rate, number), []),
+            }
+            for kind, (make, inputs) in makers.items():
+                recordings[kind].append(_kept(Path(folder, kind, f"{index + 1}"), make, inputs, sample_rate, seed))
+        return cls(recordings, "Noise is simulated: babble is mixed from training speakers, and HVAC is synthesised.")
+
+    @property
+    def kinds(self) -> list[str]:
+        return sorted(self.recordings)
+
+    def files(self, kind: str, part: Literal["train", "test"]) -> list[str]:
+        """The last third of the recordings, rounded up, for "test", and the others for "train"."""
+        if kind not in self.recordings:
+            raise InputError(f"the noise folder has no {kind}/, only {examples(self.kinds)}. Add recordings of it.")
+        files = self.recordings[kind]
+        if len(files) < 2:
+            raise InputError(f"{files[0]} is the only {kind} recording, but training and test need one each. Add one.")
+        split = len(files) * 2 // 3
+        return {"train": files[:split], "test": files[split:]}[part]
+
+
+def talker_files(folder: str | Path, table: pl.DataFrame, sample_rate: int, seed: int = 0) -> list[str]:
+    """Single-speaker noise: a file of speech for each of some speakers of `table`, written into `folder` once."""
+    return [
+        _kept(Path(folder, "talker", f"{number}"), partial(_speech, talker, sample_rate), talker, sample_rate, seed)
+        for number, talker in enumerate(_talkers(table, seed)[:SINGLE_TALKERS], 1)
+    ]
+
+
+def _natural(path: str) -> list[str | int]:
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", path))]
+
+
+def _talkers(table: pl.DataFrame, seed: int) -> list[list[Source]]:
+    """A few utterances of each speaker, the speakers in a seeded order."""
+    table = table.sort("id").filter(pl.int_range(pl.len()).over("speaker") < UTTERANCES_PER_TALKER)
+    talkers: dict[str, list[Source]] = {}
+    for speaker, source in zip(table["speaker"], sources(table), strict=True):
+        talkers.setdefault(speaker, []).append(source)
+    if not talkers or any(talker[0].is_frames for talker in talkers.values()):
+        raise InputError("noise cannot be mixed from a corpus without training audio. Give a folder of recordings.")
+    return [talkers[speaker] for speaker in sorted(talkers, key=lambda speaker: item_seed(seed, speaker))]
+
+
+def _speech(talker: list[Source], sample_rate: int) -> np.ndarray:
+    length, parts = SIMULATED_SECONDS * sample_rate, []
+    for source in talker:
+        if sum(map(len, parts)) < length:
+            with suppress(InputError):  # The run names its unusable files all at once, or was told to skip them.
+                parts.append(source.read(sample_rate))
+    return np.concatenate(parts or [talker[0].read(sample_rate)])[:length]
+
+
+def _kept(stem: Path, make: Callable[[], np.ndarray], inputs: Sequence[Source], sample_rate: int, seed: int) -> str:
+    """The file's name says what it was made from, so that one left by another corpus or seed is never taken for it."""
+    statuses = {file: Path(file).stat() for source in inputs for file in source.files()}
+    stamps = {file: f"{status.st_size} {status.st_mtime_ns}" for file, status in statuses.items()}
+    key = xxhash.xxh64_hexdigest(repr([sample_rate, seed, *(source.describe(stamps) for source in inputs)]).encode())
+    path = stem.with_name(f"{stem.name}-{key}.wav").absolute()
+    if not path.exists():
+        samples = make()
+        write_wav(path, samples * (0.9 / max(float(np.abs(samples).max()), 1e-9)), sample_rate)
+    return str(path)

@@ -1,0 +1,47 @@
+"""Overlaps between training, enrolment and test that make results look better than they are."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from .corpus import Protocol
+from .table import TRAINING_ROLES, among, examples, has_role
+
+
+def overlap_notes(table: pl.DataFrame, protocol: Protocol, audio: Sequence[str] | None = None) -> list[str]:
+    """One sentence for each kind of overlap.
+
+    `audio` has one key per row, equal where the audio is. By default that means the same stretch of the same
+    path; keys made from the files' contents also find copies.
+    """
+    clip = pl.struct("path", "side", "start", "end", "parts").rank("dense")
+    table = table.with_columns((clip if audio is None else pl.Series(audio)).alias("audio"))
+    enrollments = protocol.enrollments()
+    enrolled = enrollments.join(table, on="id", suffix="_of_row")
+    tests = table.filter(among("id", protocol.trials["test"].unique()))
+    evaluation = table.filter(among("id", tests["id"]) | among("id", enrollments["id"]))
+    training = table.filter(has_role(*TRAINING_ROLES))
+
+    def trials_sharing(column: str) -> pl.DataFrame:
+        pairs = enrolled.select("model", column).unique().join(tests.select(column, test="id"), on=column)
+        return protocol.trials.join(pairs, on=["model", "test"], how="semi", maintain_order="left")
+
+    speakers = evaluation.join(training, on="speaker", how="semi")["speaker"].unique().sort()
+    files = evaluation.join(training, on="audio", how="semi")["id"].sort()
+    same_audio = trials_sharing("audio")
+    same_session = trials_sharing("session").join(same_audio, on=["model", "test"], how="anti", maintain_order="left")
+    findings = {
+        "Training and evaluation share speakers": speakers,
+        "Training and evaluation share audio": files,
+        "Some trials test a recording that their model was enrolled on": _names(same_audio),
+        "Some target trials stay within one session": _names(same_session.filter("target")),
+    }
+    return [
+        f"{finding} ({len(items):,}: {examples(items)}), so results may be optimistic."
+        for finding, items in findings.items()
+        if len(items)
+    ]
+
+
+def _names(trials: pl.DataFrame) -> pl.Series:
+    return trials["model"] + " " + trials["test"]

@@ -1,0 +1,175 @@
+"""Derived copies of utterances. A copy is a seeded description, and its audio is made on demand."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from ... import features
+from ...errors import InputError
+from ...features import FilterName, Meter
+from .locations import is_frames
+from .table import concat, item_seed, role_list
+
+Seconds = Annotated[float, Field(gt=0, le=10)]
+
+
+class Step(BaseModel):
+    """One change to the audio. `derive` sets `seed` for each item."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    seed: int = Field(default=0, ge=0)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def duration(self, seconds: float) -> float:
+        """The length of the output for an input of `seconds`."""
+        return seconds
+
+
+class AddNoise(Step):
+    """One of `files`, from a random offset, at `snr_db` plus a random share of `snr_range_db`."""
+
+    step: Literal["noise"] = "noise"
+    files: list[str] = Field(min_length=1)
+    snr_db: float
+    snr_range_db: float = Field(default=0.0, ge=0)
+    weighting: FilterName = "g712"
+    meter: Meter = "p56"
+    noise_filter: FilterName | None = None
+    output_filter: FilterName | None = None
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        path = Path(self.files[self.seed % len(self.files)])
+        status = path.stat()
+        noise = _read_noise(path, status.st_size, status.st_mtime_ns, sample_rate)
+        return features.add_noise(samples, noise, sample_rate, **self.model_dump(exclude={"step", "files"})).samples
+
+
+class Filter(Step):
+    """A standard frequency response, such as the telephone band "g712"."""
+
+    step: Literal["filter"] = "filter"
+    name: FilterName
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.apply_filter(samples, sample_rate, self.name)
+
+
+class Channel(Step):
+    """A simulated microphone: a smooth random frequency response with a standard deviation of `spread_db`."""
+
+    step: Literal["channel"] = "channel"
+    spread_db: float = Field(default=5.0, ge=0, le=40)
+    per: Literal["session", "utterance"] = "session"
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.random_channel(samples, sample_rate, self.seed, self.spread_db)
+
+
+class Reverb(Step):
+    """A simulated room, with a reverberation time drawn from the range `rt60_s`."""
+
+    step: Literal["reverb"] = "reverb"
+    rt60_s: tuple[Seconds, Seconds] = (0.2, 0.6)
+    per: Literal["session", "utterance"] = "session"
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        rt60_s = np.random.default_rng(self.seed).uniform(*sorted(self.rt60_s))
+        return features.reverberate(samples, sample_rate, self.seed, float(rt60_s))
+
+
+class Speed(Step):
+    """Playback at `factor` times the speed, which moves pitch and formants too."""
+
+    step: Literal["speed"] = "speed"
+    factor: float = Field(ge=0.5, le=2)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.change_speed(samples, self.factor)
+
+    def duration(self, seconds: float) -> float:
+        return seconds / self.factor
+
+
+class Crop(Step):
+    """A random stretch of `seconds`. Shorter audio stays whole."""
+
+    step: Literal["crop"] = "crop"
+    seconds: float = Field(gt=0, le=1e6)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        length = round(self.seconds * sample_rate)
+        start = np.random.default_rng(self.seed).integers(max(0, len(samples) - length) + 1)
+        return samples[start : start + length]
+
+    def duration(self, seconds: float) -> float:
+        return min(seconds, self.seconds)
+
+
+_STEPS: TypeAdapter[Sequence[Step]] = TypeAdapter(
+    list[Annotated[AddNoise | Filter | Channel | Reverb | Speed | Crop, Field(discriminator="step")]],
+    config={"defer_build": True},
+)
+
+
+def load_steps(transform: str | None) -> Sequence[Step]:
+    """The steps in a cell of the `transform` column."""
+    return _STEPS.validate_json(transform) if transform else []
+
+
+def dump_steps(steps: Iterable[Step]) -> str:
+    return json.dumps([step.model_dump() for step in steps])
+
+
+def derive(table: pl.DataFrame, tag: str, *steps: Step, seed: int = 0, **columns: Any) -> pl.DataFrame:
+    """Copies of the rows, named `id-tag`, with `steps` after any that they already have.
+
+    Random choices depend on `seed`, `tag` and the utterance (or its session) alone. `columns` are values or polars
+    expressions over the original rows. Copies given to a new `speaker` get new sessions too.
+    """
+    if steps and (frames := next(filter(is_frames, table["path"]), None)):
+        raise InputError(f"'{tag}' copies need audio, but {frames} holds frame features. Give this recipe audio.")
+    templates = [step.model_dump() for step in steps]
+    for template in templates:
+        if "files" in template:
+            template["files"] = [str(Path(file).absolute()) for file in template["files"]]
+
+    def transform(name: str, session: str, earlier: str | None) -> str | None:
+        chain = json.loads(earlier) if earlier else []
+        for index, template in enumerate(templates):
+            step = dict(template)
+            if step["step"] not in ("filter", "speed"):  # Without a seed, equal audio shares its cached features.
+                step["seed"] = item_seed(seed, tag, index, session if step.get("per") == "session" else name)
+            if "files" in step:  # Only the recording that is used may decide what is cached.
+                step["files"] = [step["files"][step["seed"] % len(step["files"])]]
+            chain.append(step)
+        return json.dumps(chain) if chain else None
+
+    changes: dict[str, Any] = {
+        "id": pl.col("id") + f"-{tag}",
+        "source": pl.coalesce("source", "id"),
+        "transform": pl.Series(
+            [transform(*row) for row in table["id", "session", "transform"].rows()], dtype=pl.String
+        ),
+    }
+    if "speaker" in columns:
+        changes["session"] = pl.col("session") + f"-{tag}"
+    for name, value in columns.items():
+        if isinstance(value, pl.Expr | pl.Series):
+            changes[name] = value
+        else:
+            changes[name] = role_list(*value) if name == "roles" else pl.lit(value, table.schema.get(name))
+    return concat(table.with_columns(**changes))
+
+
+@lru_cache(maxsize=64)
+def _read_noise(path: Path, size: int, modified: int, sample_rate: int) -> np.ndarray:
+    """`size` and `modified` only key the cache."""
+    return features.read_audio(path, sample_rate=sample_rate, side=0)

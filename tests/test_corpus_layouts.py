@@ -1,0 +1,174 @@
+import os
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from corpus_files import empty_tree, touch, write_files
+
+from ivkit.errors import InputError
+from ivkit.pipeline.corpora import (
+    SCHEMA,
+    find_audio,
+    read_corpus,
+    sources,
+    utterance_id,
+    with_protocol,
+    with_role,
+    write_manifest,
+)
+from ivkit.pipeline.formats.trials import read_trials, write_trials
+
+
+def librispeech(root, suffix="flac"):
+    chapters = {
+        "dev-clean": ["1/10"],
+        "train-clean-5": ["2/20"],
+        "train-clean-100": ["2/20", "6/60"],
+        "test-clean": ["3/30", "3/31", "4/40"],
+        "test-other": ["5/50"],
+    }
+    for subset, folders in chapters.items():
+        for folder in folders:
+            stem = f"{subset}/{folder}/{folder.replace('/', '-')}"
+            touch(root, f"{stem}.trans.txt", *(f"{stem}-{number:04}.{suffix}" for number in range(7)))
+    readers = "".join(f"{n}  | {'F' if n == 5 else 'M'} | subset | 8.0 | |CBW|Simon\n" for n in range(1, 7))
+    return write_files(root, {"SPEAKERS.TXT": f"; pipe(|) separated\n;ID |SEX| SUBSET\n{readers}"})
+
+
+def test_librispeech_gives_the_core_protocol(data):
+    corpus = read_corpus(data / "LibriSpeech")
+    trials = corpus.protocol.trials
+    assert (len(corpus.protocol.enroll), trials.height, trials["target"].sum()) == (177, 486_300, 8_704)
+    assert with_role(corpus.utterances, "ubm")["speaker"].n_unique() == 68
+    assert not any("optimistic" in note for note in corpus.notes)
+
+
+@pytest.mark.parametrize("suffix", ["flac", "opus"])
+def test_librispeech_models_are_chapters_tried_on_other_same_sex_chapters(tmp_path, suffix):
+    corpus = read_corpus(librispeech(tmp_path, suffix))
+    assert corpus.protocol.enroll["3-30"] == [f"3-30-{number:04}" for number in range(5)]
+    tried = corpus.protocol.trials.filter(model="3-30").select(pl.col("test").str.head(4), "target").unique()
+    assert sorted(tried.rows()) == [("3-31", True), ("4-40", False)]
+    assert set(with_role(corpus.utterances, "plda")["speaker"]) == {"1", "2"}
+    assert corpus.utterances.schema == SCHEMA
+    assert bool(corpus.notes) == (suffix == "opus")
+
+
+def test_larger_training_subset_counts_its_shared_utterances_once(tmp_path):
+    plain, larger = read_corpus(librispeech(tmp_path)), read_corpus(tmp_path, train_subsets=["train-clean-100"])
+    assert larger.utterances.height == plain.utterances.height + 7
+    assert larger.protocol.trials.equals(plain.protocol.trials)
+
+
+@pytest.mark.parametrize(
+    ("subset", "message"),
+    [("test-clean", "not a LibriSpeech training subset"), ("train-clean-360", "download.*--subset train-clean-360")],
+)
+def test_unusable_training_subset_is_named(tmp_path, subset, message):
+    with pytest.raises(InputError, match=message):
+        read_corpus(librispeech(tmp_path), train_subsets=[subset])
+
+
+def test_root_one_level_above_librispeech_is_named(tmp_path):
+    librispeech(tmp_path / "LibriSpeech")
+    with pytest.raises(InputError, match=rf"{re.escape(str(tmp_path))}/LibriSpeech looks like one.*Expected"):
+        read_corpus(tmp_path)
+
+
+def test_one_librispeech_subset_is_a_tree_and_the_notes_point_to_the_root(tmp_path):
+    corpus = read_corpus(librispeech(tmp_path) / "test-clean")
+    assert corpus.kind == "tree"
+    assert "only a part of" in corpus.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["notes.txt"], "no audio"),
+        (["a.wav", "b.wav", "list.csv"], "no folder for each speaker.*list.csv is a manifest"),
+        (["corpus/ann/1.wav", "corpus/bob/1.wav"], "perhaps you mean .*corpus"),
+        (["train/ann/day1/1.wav", "test/bob/day1/1.wav"], "below the session level"),
+        (["data/wav.scp"], "data looks like one"),
+    ],
+)
+def test_root_one_level_off_is_named_with_the_path_and_the_layouts(tmp_path, files, message):
+    with pytest.raises(InputError, match=f"{re.escape(str(tmp_path))} .*{message}.*speaker/.session/.file"):
+        read_corpus(touch(tmp_path, *files))
+
+
+def test_missing_root_is_named(tmp_path):
+    with pytest.raises(InputError, match="nowhere does not exist"):
+        read_corpus(tmp_path / "nowhere")
+
+
+def test_strays_are_ignored_and_links_are_followed_once(tmp_path):
+    strays = ["ann/._1.wav", "ann/.DS_Store", "ann/1.txt", "__MACOSX/ann/1.wav", ".git/x/1.wav", "ann/wav"]
+    root = touch(tmp_path / "corpus", "ann/1.WAV", "exp/cache/CACHEDIR.TAG", "exp/cache/1.wav", *strays)
+    (root / "bob").symlink_to(touch(tmp_path / "elsewhere", "1.flac"))
+    (root / "ann/loop").symlink_to(root)
+    assert find_audio(root) == [root / "ann/1.WAV", root / "bob/1.flac"]
+    assert read_corpus(root).utterances["speaker"].to_list() == ["ann", "bob"]
+
+
+def test_file_name_that_is_not_text_is_named(tmp_path):
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_corpus(touch(tmp_path, os.fsdecode(b"ann/\xe9.wav")))
+
+
+def test_awkward_names_give_distinct_identifiers_that_survive_our_lists(tmp_path):
+    names = ["a b.wav", "a_b.wav", "a%20b.wav", "a b.flac", "a\tb.wav", "é.1.wav", 'x,"y";.wav', "a\u00a0b.sph"]
+    speakers = ["Zoë B", "#1", "=2+2", "007", "7", "null"]
+    root = touch(tmp_path / "corpus", *(f"{speaker}/{name}" for speaker in speakers for name in names))
+    corpus = with_protocol(read_corpus(root), 0)
+    table = corpus.utterances
+    assert table["id"].n_unique() == len(names) * len(speakers)
+    assert not table["id"].str.contains(r"\s").any()
+    assert set(table["speaker"]) == set(speakers)
+    assert utterance_id("Zoë B/é.1.wav") == "Zoë%20B/é.1.wav"
+
+    everyone = pl.DataFrame({"model": table["id"], "test": table["id"].reverse(), "target": table["id"] > "a"})
+    write_trials(tmp_path / "trials", everyone)
+    assert read_trials(tmp_path / "trials").select(everyone.columns).rows() == everyone.rows()
+    write_manifest(tmp_path / "saved.csv", table)
+    assert read_corpus(tmp_path / "saved.csv").utterances.equals(table)
+
+
+def test_session_folders_with_the_same_name_stay_apart(tmp_path):
+    corpus = read_corpus(empty_tree(tmp_path, [2, 2]))
+    assert corpus.has_sessions
+    assert corpus.notes == []
+    assert corpus.utterances["session"].n_unique() == 4
+
+
+def test_tree_takes_sexes_from_a_list_and_reports_loose_files(tmp_path):
+    corpus = read_corpus(write_files(empty_tree(tmp_path, [1, 1], 1), {"spk2gender": "s00 F\n", "intro.mp3": ""}))
+    assert corpus.utterances["sex"].to_list() == ["f", None]
+    assert "intro.mp3" in corpus.notes[0]
+
+
+def test_tree_of_frame_features(tmp_path):
+    frames = np.arange(12.0).reshape(4, 3)
+    for name in ("ann/1.npy", "bob/1.npy"):
+        np.save(touch(tmp_path, name) / name, frames)
+    source = sources(read_corpus(tmp_path).utterances)[0]
+    assert source.is_frames
+    np.testing.assert_array_equal(source.read_frames(), frames.astype(np.float32), strict=True)
+
+
+def test_voxceleb_trains_on_the_speakers_outside_its_trial_list(tmp_path):
+    tested = ["id3/va/00001.wav", "id3/vb/00001.wav", "id4/vc/00001.wav", "id4/vc/00002.wav"]
+    touch(tmp_path, "dev/wav/id1/vd/00001.wav", *(f"test/wav/{name}" for name in tested))
+    lists = {
+        "veri_test2.txt": f"1 {tested[0]} {tested[1]}\n0 {tested[0]} {tested[2]}\n1 {tested[2]} {tested[3]}\n",
+        "vox1_meta.csv": "VoxCeleb1 ID\tVGGFace1 ID\tGender\tNationality\tSet\nid1\tA_B\tf\tIreland\tdev\n",
+    }
+    corpus = read_corpus(write_files(tmp_path, lists))
+    assert corpus.protocol.enroll == {tested[0]: [tested[0]], tested[2]: [tested[2]]}
+    assert corpus.protocol.trials["target"].to_list() == [True, False, True]
+    assert with_role(corpus.utterances, "ubm")["speaker", "sex"].rows() == [("id1", "f")]
+    assert "stay within one session (1:" in corpus.notes[-1]
+
+    (tmp_path / "dev/wav/id1/vd/00001.wav").unlink()
+    with pytest.raises(InputError, match="none is left to train on"):
+        with_protocol(read_corpus(tmp_path), 0)
