@@ -1,0 +1,128 @@
+"""The settings of the front end, and the chain that they describe."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal, get_args
+
+import numpy as np
+
+from ..errors import InputError
+from .deltas import add_deltas
+from .energy import detect_energy
+from .framing import Frames
+from .ltsd import detect_ltsd
+from .mfcc import mel_bank, mfcc
+from .normalization import standardize, warp
+from .rasta import rasta_filter
+from .vq import detect_vq
+
+Detector = Literal["vq", "energy", "ltsd", "none"]
+Normalization = Literal["cmvn", "mean", "warp", "none"]
+
+WARP_REACH_MS = 1500.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrontEnd:
+    """MFCC, RASTA, deltas, frame dropping and normalisation, in that order (Rajan et al., 2014, section 5.2).
+
+    Warping instead acts on the static cepstra of the speech frames, before the deltas (Villalba et al., 2013).
+    Features do not depend on the recording's level, its DC offset or digital silence around it.
+    """
+
+    __pydantic_config__: ClassVar[dict[str, str]] = {"extra": "forbid"}
+
+    sample_rate: int = 8000
+    frame_ms: float = 30.0
+    shift_ms: float = 15.0
+    bands: int = 27
+    cepstra: int = 20
+    low_hz: float = 20.0
+    high_hz: float | None = None
+    preemphasis: float = 0.97
+    rasta: bool = True
+    rasta_pole: float = 0.98
+    deltas: int = 2
+    delta_window: int = 2
+    detector: Detector = "vq"
+    energy_range_db: float = 30.0
+    normalization: Normalization = "cmvn"
+    min_speech_ms: float = 100.0
+
+    def __post_init__(self) -> None:
+        for name, low, high in (
+            ("sample_rate", 4000, 96000),
+            ("frame_ms", 10, 200),
+            ("shift_ms", 1, self.frame_ms),
+            ("bands", 2, 256),
+            ("cepstra", 1, self.bands),
+            ("preemphasis", 0, 1),
+            ("rasta_pole", 0, 0.999),
+            ("deltas", 0, 3),
+            ("delta_window", 1, 10),
+            ("energy_range_db", 1, 100),
+            ("min_speech_ms", 0, 600_000),
+        ):
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f"features.{name} is {getattr(self, name)}. Set it between {low:g} and {high:g}.")
+        for name, choices in (("detector", get_args(Detector)), ("normalization", get_args(Normalization))):
+            if getattr(self, name) not in choices:
+                raise InputError(f"features.{name} is {getattr(self, name)!r}. Choose from {', '.join(choices)}.")
+        mel_bank(
+            self.sample_rate, round(self.frame_ms * self.sample_rate / 1000), self.bands, self.low_hz, self.high_hz
+        )
+
+    @property
+    def dim(self) -> int:
+        return self.cepstra * (1 + self.deltas)
+
+    def frame(self, samples: np.ndarray) -> Frames:
+        """Check samples (n,) and cut them into frames."""
+        return Frames(samples, self.sample_rate, self.frame_ms, self.shift_ms)
+
+    def detect(self, samples: np.ndarray) -> np.ndarray:
+        """True for each frame of speech, among 1 + (n - frame length) // shift frames."""
+        frames = self.frame(samples)
+        return frames.spread(self._detect(frames))
+
+    def extract(self, samples: np.ndarray, speech: np.ndarray | None = None) -> np.ndarray:
+        """Float32 features (speech frames, dim). A mask `speech`, like that of `detect`, replaces the detector."""
+        frames = self.frame(samples)
+        speech = self._detect(frames) if speech is None else frames.narrow(speech)
+        count = np.count_nonzero(speech)
+        if count == 0 or count * self.shift_ms < self.min_speech_ms:
+            raise InputError(
+                f"the audio has too little speech: {count * self.shift_ms:g} ms, where features.min_speech_ms is "
+                f"{self.min_speech_ms:g}. Give a longer recording or leave it out."
+            )
+        statics = mfcc(
+            frames,
+            self.cepstra,
+            bands=self.bands,
+            low_hz=self.low_hz,
+            high_hz=self.high_hz,
+            preemphasis=self.preemphasis,
+        )
+        if not frames.live.all():  # Digital silence would ring through RASTA and the deltas.
+            statics, speech = statics[frames.live], speech[frames.live]
+        if self.rasta:
+            statics = rasta_filter(statics, self.rasta_pole)
+        if self.normalization == "warp":
+            warped = warp(statics[speech], 2 * frames.count(WARP_REACH_MS) + 1)
+            return add_deltas(warped, self.deltas, self.delta_window)
+        features = add_deltas(statics, self.deltas, self.delta_window, keep=speech)
+        if self.normalization == "none":
+            features[:, 0] -= features[:, 0].mean()  # The level moves c0 and nothing else.
+        else:
+            standardize(features, self.normalization == "cmvn")
+        return features
+
+    def _detect(self, frames: Frames) -> np.ndarray:
+        match self.detector:
+            case "vq":
+                return detect_vq(frames)
+            case "ltsd":
+                return detect_ltsd(frames)
+            case "energy":
+                return detect_energy(frames, self.energy_range_db)
+            case "none":
+                return frames.live

@@ -1,0 +1,52 @@
+"""Simulated changes of speed, channel and room, for training copies."""
+
+import numpy as np
+
+from ..errors import InputError
+from .audio import resample
+from .convolution import convolve, design_fir
+from .framing import fft_size
+from .samples import as_samples
+
+KNOT_SPACING_HZ = 500
+ROOM_VOLUME_M3 = 60.0
+DISTANCES_M = (0.3, 1.5)
+
+
+def change_speed(samples: np.ndarray, factor: float) -> np.ndarray:
+    """Samples played `factor` times as fast, so that pitch and formants rise with the tempo."""
+    if not 0.25 <= factor <= 4:
+        raise InputError(f"the speed factor is {factor}. Give one between 0.25 and 4, such as 0.9 or 1.1.")
+    return resample(samples, factor, 1)
+
+
+def random_channel(samples: np.ndarray, sample_rate: int, seed: int, spread_db: float = 5.0) -> np.ndarray:
+    """Samples through a smooth filter whose gains, one per 500 Hz, have standard deviation `spread_db`."""
+    if not 0 <= spread_db <= 40:
+        raise InputError(f"the channel's spread is {spread_db} dB. Give one between 0 and 40.")
+    samples = as_samples(samples)
+    knots_db = np.random.default_rng(seed).normal(0, spread_db, sample_rate // (2 * KNOT_SPACING_HZ) + 1)
+    positions = np.linspace(0, len(knots_db) - 1, fft_size(sample_rate // 128) + 1)
+    gain_db = np.interp(positions, np.arange(len(knots_db)), knots_db)
+    return _match_peak(convolve(samples, design_fir(10 ** (gain_db / 20))), samples)
+
+
+def reverberate(samples: np.ndarray, sample_rate: int, seed: int, rt60_s: float) -> np.ndarray:
+    """Samples in a simulated room: the direct sound, then noise that decays by 60 dB in `rt60_s` seconds."""
+    if not 0.01 <= rt60_s <= 10:
+        raise InputError(f"the reverberation time is {rt60_s} s. Give one between 0.01 and 10.")
+    samples = as_samples(samples)
+    rng = np.random.default_rng(seed)
+    # By Sabine's formula, direct and reverberant sound are equally strong at this distance.
+    critical_m = 0.057 * np.sqrt(ROOM_VOLUME_M3 / rt60_s)
+    distance_m = rng.uniform(*DISTANCES_M)
+    length = round(rt60_s * sample_rate)
+    response = rng.standard_normal(length) * np.geomspace(1, 1e-3, length)
+    response *= distance_m / critical_m / np.linalg.norm(response[1:])
+    response[0] = 1
+    return _match_peak(convolve(samples, response, delay=0), samples)
+
+
+def _match_peak(changed: np.ndarray, original: np.ndarray) -> np.ndarray:
+    changed *= np.abs(original).max() / np.abs(changed).max(initial=1e-30)
+    return changed
