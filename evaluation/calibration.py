@@ -112,7 +112,8 @@ def _regress(
     def evaluate(solution: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         z = solution @ design
         small = np.exp(-np.abs(z))
-        return total @ np.log1p(small) + negative @ np.maximum(z, 0) - positive @ np.minimum(z, 0), z, small
+        loss = total @ np.log1p(small) + negative @ np.maximum(z, 0) - positive @ np.minimum(z, 0)
+        return float(loss), z, small
 
     solution = np.append(np.zeros(len(design) - 1), log_odds)
     loss, z, small = evaluate(solution)

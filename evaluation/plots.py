@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -38,8 +39,10 @@ class ErrorCurves:
         self.bayes_rates = rates(-self.log_odds)
         # A few wild scores must not squeeze the rest into one bar.
         tails = [members[[len(members) // 1000, -1 - len(members) // 1000]] for members in classes]
-        self.bars = np.histogram_bin_edges(tails, int(np.clip(2 * min(self.counts) ** 0.5, 15, 70)))
-        self.densities = [np.abs(np.diff(rate)) / np.diff(self.bars) for rate in rates(_closed(self.bars))]
+        low, high = np.min(tails), np.max(tails)
+        margin = max(0.01 * (high - low), 1e-9 * abs(high)) or 1
+        self.bars = np.linspace(low - margin, high + margin, int(np.clip(2 * min(self.counts) ** 0.5, 15, 70)))
+        self.densities = [np.abs(np.diff(rate)) / np.diff(self.bars) for rate in rates(self.bars)]
 
 
 def plot_det(curves: Mapping[str, ErrorCurves]) -> Figure:
@@ -113,11 +116,6 @@ def _landmarks(scores: np.ndarray) -> np.ndarray:
     return scores[(len(scores) / (1 + np.exp(np.linspace(reach, -reach, _CURVE_POINTS)))).astype(int)]
 
 
-def _closed(bars: np.ndarray) -> np.ndarray:
-    """Bar edges of which the last includes its own value."""
-    return np.append(bars[:-1], np.nextafter(bars[-1], np.inf))
-
-
 def _probit(rates: ArrayLike) -> np.ndarray:
     return np.array([NormalDist().inv_cdf(rate) for rate in np.clip(rates, 1e-12, 1 - 1e-12)])
 
@@ -136,7 +134,7 @@ def _mark(axes: Axes, points: Sequence[OperatingPoint], sign: int, prefix: str) 
         axes.axvline(sign * point.threshold, color="#333333", linewidth=1, linestyle=style, label=f"{prefix} {point}")
 
 
-def _legend(axes: Axes, place: str) -> None:
+def _legend(axes: Axes, place: Literal["lower left", "upper left", "upper right"]) -> None:
     # Names come from users: none is dropped for starting with an underscore, or read as mathematics.
     handles = [artist for artist in (*axes.patches, *axes.lines) if not str(artist.get_label()).startswith("_child")]
     labels = [str(artist.get_label()) for artist in handles]

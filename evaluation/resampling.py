@@ -66,7 +66,7 @@ class SpeakerDraws:
         counts = self._sums(np.ones(len(scores), np.float32), cells, classes * bins, speakers)
         counts = counts.reshape(classes, bins, -1).transpose(0, 2, 1)
         needed = [True, True] if known is None else [p_known < 1, True, p_known > 0]
-        usable = counts[needed].any(axis=2).all(axis=0)
+        usable = counts[needed].sum(axis=2).min(axis=0) > 0
         return pool_classes(edges, counts[:, usable], p_known), usable
 
     def cllr(self, scores: np.ndarray, labels: np.ndarray, speakers: Speakers) -> np.ndarray:

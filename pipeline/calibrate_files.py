@@ -83,7 +83,7 @@ def apply_calibration(
         if unused:
             lines.append(f"{unused:,} scores in {path} belong to no trial in {trials or scores[0]} and were not used.")
     matrix = np.column_stack(columns)
-    whole = ~np.isnan(matrix).any(axis=1)
+    whole = ~np.isnan(matrix.sum(axis=1))
     if not whole.all():
         lines.append(f"{(~whole).sum():,} trials without a score were skipped.")
         pairs, matrix = pairs.filter(pl.Series(whole)), matrix[whole]

@@ -45,7 +45,7 @@ def read_scored_key(
         if unused:
             notes.append(f"{unused:,} scores in {Path(path).name} belong to no trial and were not used.")
     scores = np.column_stack(systems)
-    missing = np.isnan(scores).any(axis=1)
+    missing = np.isnan(scores.sum(axis=1))
     if skipped := int(missing.sum()):
         targets = trials["target"].filter(pl.Series(missing)).sum()
         notes.append(f"{skipped:,} trials without a score were skipped, {targets:,} of them targets.")

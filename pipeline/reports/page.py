@@ -5,7 +5,6 @@ import io
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.resources import files
 from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -82,7 +81,7 @@ class Report:
         from jinja2 import Environment, StrictUndefined
 
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-        template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+        template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
         runs = [(kind, [part for _, part in run]) for kind, run in groupby(self._parts, key=lambda part: part[0])]
         with replacing(Path(path)) as partial:
             # A file name that is not valid Unicode must not cost the whole report.

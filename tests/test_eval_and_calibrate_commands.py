@@ -1,0 +1,157 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from ivkit.evaluation import cllr, eer, measure, min_dcf, primary_cost
+from ivkit.pipeline.formats.archive import read_arrays, write_arrays
+from ivkit.pipeline.formats.scores import read_scores, write_scores
+from ivkit.pipeline.formats.trials import write_trials
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    """Ten speakers with two models and thirty tests each, saved as `trials` and, in another order, `scores`."""
+    monkeypatch.chdir(tmp_path)
+    models, tests = (side.ravel() for side in np.meshgrid(range(20), range(300)))
+    labels = models // 2 == tests // 30
+    frame = pl.DataFrame(
+        {
+            "model": [f"m{model:02}" for model in models],
+            "test": [f"t{test:03}" for test in tests],
+            "target": labels,
+            "score": np.random.default_rng(0).normal(np.where(labels, 2, -2), 2),
+            "channel": np.where(tests % 2, "tél", "mic"),
+            "model_speaker": models // 2,
+            "test_speaker": tests // 30,
+        }
+    )
+    write_trials("trials", frame)
+    write_scores("scores", frame.sort("score"))
+    return frame
+
+
+def evaluate(ivkit, *arguments):
+    result = ivkit("eval", *arguments, "--json")
+    assert result.status == 0, result.err
+    return json.loads(result.out)
+
+
+def test_eval_joins_by_identifier_and_finds_the_speakers(ivkit, table):
+    speakers = (table["model_speaker"], table["test_speaker"])
+    expected = measure(table["score"], table["target"], p_target=0.05, speakers=speakers).as_dict()
+    table.select("test", "test_speaker").unique().write_csv("utt2spk", separator=" ", include_header=False)
+    for options in (["--p-target", 0.05], ["--point", "voxsrc", "--utt2spk", "utt2spk"]):
+        results = evaluate(ivkit, "scores", "trials", *options)
+        assert {key: results[key] for key in expected} == expected
+        assert len(results["notes"]) == 1 and "resample 10 speakers" in results["notes"][0]
+    assert f"{expected['eer_percent']:.2f}" in ivkit("eval", "scores", "trials").out
+
+
+def test_labels_that_fit_no_speakers_make_eval_resample_models(ivkit, table):
+    write_trials("trials", table.with_columns(pl.col("target").shuffle(seed=0)))
+    assert "resample the 20 models" in " ".join(evaluate(ivkit, "scores", "trials")["notes"])
+
+
+def test_each_condition_gets_a_row_and_a_curve(ivkit, table):
+    table.select("model", "test", "target", "channel", kind="target", take="test").write_csv("trials")
+    results = evaluate(ivkit, "scores", "trials", "--report", "out/report.html")
+    telephone = table.filter(channel="tél")
+    assert list(results["conditions"]) == ["channel=mic", "channel=tél"]
+    assert results["conditions"]["channel=tél"]["eer_percent"] == 100 * eer(telephone["score"], telephone["target"])
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "channel=tél" in page and "kind=true has no row" in page and "over 50 values" in page
+
+
+def test_sre12_files_give_the_primary_cost_by_common_condition(ivkit, table):
+    known = table["test_speaker"] < 4
+    rows = list(zip(table.rows(named=True), known, strict=True))
+    key = ["model,path,side,label,x,c1,c2,c3,c4,c5"]
+    for row, is_known in rows:
+        label = "target" if row["target"] else "known_nontarget" if is_known else "unknown_nontarget"
+        key.append(f"{row['model']},data/{row['test']}.sph,a,{label},x,Y,{'NY'[is_known]},N,N,N")
+    Path("key").write_text("\n".join(key))
+    Path("scores").write_text("".join(f"{row['model']},{row['test']},A,{row['score']}\n" for row, _ in rows))
+    results = evaluate(ivkit, "scores", "key", "--point", "SRE12", "--p-known", 0.3)
+    assert (results["min_dcf"], results["act_dcf"]) == primary_cost(table["score"], table["target"], known, 0.3)
+    assert list(results["conditions"]) == ["c1", "c2"]
+    second = table.filter(known)
+    assert results["conditions"]["c2"]["min_dcf"] == min_dcf(second["score"], second["target"], "sre12")
+    assert any(note.startswith("c2: ") and "pools" in note for note in results["notes"])
+
+
+def test_sre10_trials_that_are_not_to_be_scored_are_left_out_and_counted(ivkit):
+    flags = ",N" * 9
+    Path("key").write_text(f"m,x,A,target,Y{flags}\nm,y,B,nontarget,Y{flags}\nm,z,A,nontarget,N{flags}\n")
+    Path("scores").write_text("core core f m x a t 2\ncore core f m y b f -2\n")
+    results = evaluate(ivkit, "scores", "key", "--point", "sre10")
+    assert (results["eer_percent"], results["nontargets"]) == (0, 1)
+    assert "1 trials that the key marks" in results["notes"][0] and "too few speakers" in results["notes"][1]
+
+
+def test_a_missing_score_is_named_or_counted(ivkit, table):
+    write_scores("scores", table.filter(pl.int_range(pl.len()) != 4))
+    result = ivkit("eval", "scores", "trials")
+    assert result.status == 2 and "trials:5: no score for 'm04' 't000'" in result.err and "--missing skip" in result.err
+    results = evaluate(ivkit, "scores", "trials", "--missing", "skip")
+    assert (results["skipped"], results["targets"] + results["nontargets"]) == (1, table.height - 1)
+
+
+@pytest.mark.parametrize(("score", "expected"), [(pl.lit(0.5), 50), (pl.col("target").cast(pl.Float64), 0)])
+def test_tied_and_separated_scores_evaluate_and_calibrate(ivkit, table, score, expected):
+    write_scores("scores", table.with_columns(score=score))
+    assert ivkit("calibrate", "train", "scores", "--trials", "trials", "-o", "model.npz").status == 0
+    assert ivkit("calibrate", "apply", "model.npz", "scores", "-o", "llrs").status == 0
+    assert [evaluate(ivkit, name, "trials")["eer_percent"] for name in ("scores", "llrs")] == [expected] * 2
+
+
+def test_fusion_by_condition_recovers_true_llrs(ivkit, table):
+    noise = pl.Series(np.random.default_rng(1).normal(0, 3, table.height))
+    offset = pl.when(channel="mic").then(10).otherwise(0)
+    write_scores("first", table.with_columns(score=pl.col("score") + noise + offset))
+    write_scores("second", table.with_columns(score=2 * (pl.col("score") - noise)).reverse())
+    table.select("model", "test", "target", "channel").write_csv("key")
+    table.select("model", "test", "channel").write_csv("pairs")
+    trained = ivkit("calibrate", "train", "first", "second", "--trials", "key", "--by", "Channel", "-o", "model.npz")
+    assert "channel=mic: LLR = " in trained.out
+    assert "Pass --trials" in ivkit("calibrate", "apply", "model.npz", "first", "second", "-o", "llrs").err
+    assert ivkit("calibrate", "apply", "model.npz", "first", "second", "--trials", "pairs", "-o", "llrs").status == 0
+    assert cllr(read_scores("llrs")["score"], table["target"]) == pytest.approx(
+        cllr(table["score"], table["target"]), abs=0.005
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("eval trials scores", "scores:1: "),
+        ("eval scores pairs", "pairs has no labels"),
+        ("eval scores targets", "targets has no non-targets"),
+        ("eval other trials --missing skip", "Use the same identifiers in both"),
+        ("eval scores trials --p-target 1", "between 0 and 1"),
+        ("eval scores trials --point sre99", "Choose from"),
+        ("eval scores trials --point sre10 --p-target 0.1", "Give one of them"),
+        ("eval scores trials --utt2spk pairs", "gives no speaker for 300"),
+        ("eval scores trials --report ./scores", "input"),
+        ("calibrate train scores --trials trials -o trials", "input"),
+        ("calibrate train scores --trials trials --by sex -o new.npz", "no condition column 'sex'"),
+        ("calibrate apply model.npz scores -o scores", "input"),
+        ("calibrate apply model.npz scores scores -o llrs", "trained on 1 score file"),
+        ("calibrate apply scores scores -o llrs", "not an .npz"),
+        ("calibrate apply damaged.npz scores -o llrs", "damaged.npz: the stored calibration's 'weights'"),
+    ],
+)
+def test_bad_input_is_named_and_changes_no_file(ivkit, table, arguments, message):
+    write_trials("targets", table.filter("target"))
+    Path("pairs").write_text("a b\n")
+    Path("other").write_text("a b 1\n")
+    ivkit("calibrate", "train", "scores", "--trials", "trials", "-o", "model.npz")
+    write_arrays(
+        "damaged.npz", "calibration", read_arrays("model.npz", "calibration") | {"calibration/weights": np.nan}
+    )
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = ivkit(*arguments.split())
+    assert (result.status, result.out) == (2, "") and message in result.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
