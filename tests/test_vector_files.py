@@ -107,6 +107,7 @@ def test_vectors_as_other_programs_save_them(tmp_path, name, text):
         ("v.csv", "a,1.5,,2\n", "v.csv:1: '' is not a number"),
         ("v.csv", "a,1.5,2\n,3,4\n", "number 2 has no identifier"),
         ("v.csv", "id,speaker,v1,v2\na,19,1.5,2\n", "column 'speaker'"),
+        ("v.csv", "0.5,1.5,2\n-0.25,3,4\n", "first column holds values"),
         ("v.csv", "", "no vectors"),
         ("v.ark", "a [ 1 2 ]\nb [ 3 ]\n", "'b' has 1 dimensions, but 'a' has 2"),
         ("v.ark", "a [\n 1 2\n 3 4 ]\n", "not frame features"),

@@ -47,6 +47,8 @@ def read_vector_sheet(path: Path) -> tuple[list[str], list[np.ndarray]]:
                     )
         except csv.Error as error:
             raise InputError(f"{path}:{reader.line_num}: not a row of a table ({error}). Check its quotes.") from None
+    if ids and all(_NUMBER.fullmatch(name) for name in ids) and any(set(name) & set(".,") for name in ids):
+        raise InputError(f"{path}: the first column holds values, such as {ids[0]}. Put identifiers in front of them.")
     return ids, vectors
 
 
