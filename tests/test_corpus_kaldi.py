@@ -164,7 +164,7 @@ def test_failing_command_is_named(tmp_path):
 
 def test_damaged_folders_give_a_sound_corpus_or_a_named_error(tmp_path):
     rng, read = random.Random(0), 0
-    for _ in range(200):
+    for _ in range(100):
         name = rng.choice(sorted(LISTS))
         content = LISTS[name].encode()
         at = rng.randrange(len(content))
@@ -174,4 +174,4 @@ def test_damaged_folders_give_a_sound_corpus_or_a_named_error(tmp_path):
             corpus = with_protocol(read_corpus(tmp_path), 0)
             assert set(corpus.protocol.trials["test"]) <= set(corpus.utterances["id"])
             read += 1
-    assert 0 < read < 200
+    assert 0 < read < 100

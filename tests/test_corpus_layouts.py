@@ -131,7 +131,9 @@ def test_awkward_names_give_distinct_identifiers_that_survive_our_lists(tmp_path
     write_trials(tmp_path / "trials", everyone)
     assert read_trials(tmp_path / "trials").select(everyone.columns).rows() == everyone.rows()
     write_manifest(tmp_path / "saved.csv", table)
-    assert read_corpus(tmp_path / "saved.csv").utterances.equals(table)
+    saved = read_corpus(tmp_path / "saved.csv")
+    assert saved.utterances.equals(table)
+    assert saved.protocol.trials.equals(corpus.protocol.trials)
 
 
 def test_session_folders_with_the_same_name_stay_apart(tmp_path):

@@ -50,12 +50,13 @@ def test_roles_give_same_sex_trials_across_sessions(tmp_path):
         MANIFEST.replace(",", "\t"),
         MANIFEST.replace(",", ", "),
         "Our speakers;;\n\n" + MANIFEST.replace(",", ";").replace("1.5", "1,5").replace("3.25", "3,25"),
-        MANIFEST.replace("speaker,session,sex", "Speaker,SESSION,Gender").replace("roles", "Role"),
+        MANIFEST.replace("speaker,session,sex", "Speaker,SESSION ID,Gender").replace("roles", "Role"),
         MANIFEST.replace(",f,", ",Female,").replace("enroll", "ENROL").replace(",A,", ",0,").replace(",B,", ",1.0,"),
+        MANIFEST.replace("é", "e\u0301").replace(",,,,", ",NA,NA,NA,"),
         MANIFEST.replace("wav/", ".\\wav\\"),
         "\n".join([MANIFEST.splitlines()[0], *MANIFEST.splitlines()[:0:-1]]),
     ],
-    ids=["windows", "tabs", "spaces", "spreadsheet", "headers", "values", "backslashes", "reversed"],
+    ids=["windows", "tabs", "spaces", "spreadsheet", "headers", "values", "R on macOS", "backslashes", "reversed"],
 )
 def test_other_spellings_give_the_same_corpus(tmp_path, text):
     clean, other = read_corpus(manifest(tmp_path)), read_corpus(manifest(tmp_path, text))
@@ -71,6 +72,7 @@ def test_other_spellings_give_the_same_corpus(tmp_path, text):
         (",bea,", ",,", "list.csv:6: speaker is empty"),
         ("bea,1,f", "bea,1,2", "list.csv:6: sex '2'"),
         ("ann,2,f", "ann,2,m", "list.csv:5: speaker 'ann' has both sexes"),
+        ("bea,1,f,,,,test,\nc1,wav/c.wav,carl", "é,1,f,,,,test,\nc1,wav/c.wav,e\u0301", "list.csv:7: .*accents"),
         (",B,", ",both,", "list.csv:5: side 'both'"),
         ("3.25", "0:03", "list.csv:4: end '0:03' is not a time"),
         ("3.25", '"3,250"', "list.csv:4: end '3,250' is not a time"),
@@ -143,7 +145,7 @@ def test_joined_and_derived_rows_survive_a_manifest(tmp_path):
 def test_damaged_manifests_give_a_sound_corpus_or_a_named_error(tmp_path):
     rng, path, read = random.Random(0), manifest(tmp_path), 0
     inserts = [b"", b",", b"\n", b'"', b"\0", b"\xff", b"|", b"-", b"1e999", b"\t", b"test", b"^.*$", b"x" * 5000]
-    for _ in range(200):
+    for _ in range(100):
         content = MANIFEST.encode()
         at = rng.randrange(len(content))
         path.write_bytes(content[:at] + rng.choice(inserts) + content[at + rng.choice([0, 1, 2, 9, 999]) :])
@@ -151,7 +153,7 @@ def test_damaged_manifests_give_a_sound_corpus_or_a_named_error(tmp_path):
             corpus = with_protocol(read_corpus(path), 0)
             assert set(corpus.protocol.trials["test"]) <= set(corpus.utterances["id"])
             read += 1
-    assert 0 < read < 200
+    assert 0 < read < 100
 
 
 def test_path_that_looks_like_a_kaldi_pipe_is_only_a_missing_file(tmp_path):

@@ -148,14 +148,13 @@ def _read_segments(
     for name, entry in read_mapping(path, rest_of_line=True).items():
         try:
             recording, start, end, *channel = entry.split()
-            start, end, side = float(start), float(end), int(*channel) if channel else None
-            valid = 0 <= start < math.inf and (end == -1 or start < end < math.inf) and side in (None, *range(64))
-        except (ValueError, TypeError):
-            valid = False
-        if not valid:
+            start, end, side = float(start), float(end), int(" ".join(channel)) if channel else None
+            if not (0 <= start < math.inf and (end == -1 or start < end < math.inf) and 0 <= (side or 0) < 64):
+                raise ValueError
+        except ValueError:
             raise InputError(
                 f"{path}: '{name}' has '{entry}'. Expected 'recording start end' in seconds, with 0 <= start < end."
-            )
+            ) from None
         if recording not in recordings:
             raise InputError(f"{path}: '{name}' is cut from '{recording}', which wav.scp lacks. Add it there.")
         location, picked = recordings[recording]

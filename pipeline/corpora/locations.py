@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -28,9 +29,13 @@ def split_offset(location: str) -> tuple[str, str]:
 
 
 def absolute(text: str, base: Path) -> str:
-    """A path from a list, which may be relative to `base` or written with backslashes."""
-    path = os.path.normpath(os.path.join(base, os.path.expanduser(text) if text[:2] == "~/" else text))  # noqa: PTH111, PTH118
-    return absolute(text.replace("\\", "/"), base) if "\\" in text and not exists(path) else path
+    """A path from a list, which may be relative to `base`, or have Windows' backslashes or macOS's split accents."""
+    text = str(Path(text).expanduser()) if text.startswith("~/") else text
+    spellings = [text]
+    if "\\" in text or not text.isascii():
+        spellings += [unicodedata.normalize(form, text.replace("\\", "/")) for form in ("NFC", "NFD")]
+    paths = [os.path.normpath(os.path.join(base, spelling)) for spelling in spellings]  # noqa: PTH118
+    return paths[0] if len(paths) == 1 else next(filter(exists, paths), paths[0])
 
 
 def exists(location: str) -> bool:

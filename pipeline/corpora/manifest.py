@@ -9,8 +9,8 @@ from ..formats.sheets import read_sheet, write_sheet
 from .corpus import Corpus, Protocol
 from .files import utterance_id
 from .manifest_cells import parse_cells, refuse
-from .table import TRAINING_ROLES, has_role, make_table, with_role
-from .trials import make_trials, train_on_the_rest
+from .table import SCHEMA, TRAINING_ROLES, has_role, make_table, with_role
+from .trials import make_trials, models_by, train_on_the_rest
 
 OTHER_NAMES = {"role": "roles", "gender": "sex", "session_id": "session", "utterance_id": "id"}
 MAX_NONTARGETS = 40_000_000
@@ -19,7 +19,11 @@ MAX_NONTARGETS = 40_000_000
 def read_manifest(path: Path, allow_commands: bool) -> Corpus:
     """Only `path` and `speaker` are required. Rows with the roles `enroll` and `test` give a protocol."""
     sheet = read_sheet(path, ["path", "speaker"])
-    sheet = sheet.rename({old: new for old, new in OTHER_NAMES.items() if old in sheet and new not in sheet})
+    for heading in sheet.columns:
+        name = heading.replace(" ", "_")
+        name = OTHER_NAMES.get(name, name)
+        if name in SCHEMA and name not in sheet:
+            sheet = sheet.rename({heading: name})
     sheet = parse_cells(sheet, path, allow_commands)
     sheet = sheet.with_columns(pl.col("id", "source").str.replace_all(r"\s", "%20"))  # Lists split at white space.
     sheet = sheet.with_columns(id=pl.coalesce("id", _default_ids(sheet, path)))
@@ -59,10 +63,12 @@ def _protocol_from_roles(corpus: Corpus, path: Path) -> Protocol:
     """One model for each speaker, or for each value of a `model` column, against every test row."""
     table = corpus.utterances
     given = pl.col("model") if "model" in table else pl.lit(None, pl.String)
-    enrolled = table.filter(has_role("enroll")).with_columns(model=pl.coalesce(given, "speaker"))
+    # Rows that are tested too enroll their session, as in a made protocol: a speaker's model would leave no target.
+    default = pl.when(has_role("test")).then("session").otherwise("speaker")
+    enrolled = table.filter(has_role("enroll")).with_columns(model=pl.coalesce(given, default))
     mixed = pl.col("speaker") != pl.col("speaker").first().over("model")
     refuse(enrolled, path, mixed, "model", "enrolls more than one speaker. Give each speaker's models their own names")
-    enroll = {utterance_id(model): ids for model, ids in enrolled.group_by("model").agg("id").sort("model").iter_rows()}
+    enroll = models_by(enrolled, "model")
     for cross_session, same_sex in ((True, True), (True, False), (False, True), (False, False)):
         trials = make_trials(
             table, enroll, cross_session=cross_session, same_sex=same_sex, max_nontargets=MAX_NONTARGETS

@@ -15,9 +15,7 @@ from .table import ROLES, SCHEMA, SEXES, TRAINING_ROLES
 from .transforms import AddNoise, dump_steps, load_steps
 
 SIDES = {"a": 0, "b": 1, "left": 0, "right": 1} | {text: n for n in range(64) for text in (f"{n}", f"{n}.0")}
-CHANNEL_TYPES = dict.fromkeys(("telephone", "tel", "phn", "phone"), "telephone") | dict.fromkeys(
-    ("microphone", "mic"), "microphone"
-)
+CHANNEL_TYPES = {"telephone": "telephone", "tel": "telephone", "microphone": "microphone", "mic": "microphone"}
 CHOICES: dict[str, tuple[Mapping[str, object], str]] = {
     "side": (SIDES, "A or B, or the channel's number from 0"),
     "sex": (SEXES, "m, f or nothing"),
@@ -37,6 +35,11 @@ def parse_cells(sheet: pl.DataFrame, path: Path, allow_commands: bool) -> pl.Dat
     sheet = sheet.with_columns(pl.lit(None, pl.String).alias(name) for name in SCHEMA if name not in sheet)
     for name in ("path", "speaker"):
         refuse(sheet, path, pl.col(name).is_null(), name, "is empty. Fill it in, or remove the row")
+    speaker = pl.col("speaker")
+    respelt = speaker != speaker.first().over(speaker.str.normalize("NFC"))
+    refuse(sheet, path, respelt, "speaker", "also occurs with its accents encoded another way. Type all of them alike")
+    # R and spreadsheets write these for an empty cell.
+    sheet = sheet.with_columns(pl.col(*CHOICES, "start", "end", "roles").replace(["NA", "N/A", "n/a"], None))
     for name, (choices, wanted) in CHOICES.items():
         word = pl.col(name).str.to_lowercase()
         refuse(sheet, path, ~word.is_in(list(choices)), name, f"is not understood. Write {wanted}")

@@ -6,10 +6,9 @@ import polars as pl
 
 from ...errors import InputError
 from .corpus import Corpus, Protocol
-from .files import utterance_id
 from .overlap import overlap_notes
 from .table import TRAINING_ROLES, adding_role, among, assign_roles, examples, has_role, item_seed, with_role
-from .trials import make_trials, train_on_the_rest, with_protocol_roles
+from .trials import make_trials, models_by, train_on_the_rest, with_protocol_roles
 
 MIN_SPEAKERS = 4
 MAX_EVALUATION_SPEAKERS = 250
@@ -119,9 +118,7 @@ def _pair(table: pl.DataFrame, seed: int) -> Protocol:
     enrolled = table.filter(
         pl.col("turn") < ENROLL_UTTERANCES, pl.col("lot").rank("dense").over("speaker") <= MAX_MODELS_PER_SPEAKER
     )
-    sessions = enrolled.group_by("session").agg("id").sort("session")
-    # A session named after its only utterance is an identifier already.
-    enroll = {name if name in ids else utterance_id(name): ids for name, ids in sessions.iter_rows()}
+    enroll = models_by(enrolled, "session")
     for same_sex in (True, False):
         trials = make_trials(table, enroll, same_sex=same_sex, max_nontargets=MAX_NONTARGETS, seed=seed)
         if trials["target"].n_unique() == 2:

@@ -81,7 +81,7 @@ class Reverb(Step):
     per: Literal["session", "utterance"] = "session"
 
     def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
-        rt60_s = np.random.default_rng(self.seed).uniform(*sorted(self.rt60_s))
+        rt60_s = np.random.default_rng(self.seed).uniform(min(self.rt60_s), max(self.rt60_s))
         return features.reverberate(samples, sample_rate, self.seed, float(rt60_s))
 
 

@@ -9,7 +9,15 @@ from ...errors import InputError
 from ..formats.lists import read_groups
 from ..formats.trials import read_trials
 from .corpus import Protocol
+from .files import utterance_id
 from .table import TRAINING_ROLES, adding_role, among, examples, has_role, item_seed, role_list
+
+
+def models_by(table: pl.DataFrame, column: str) -> dict[str, list[str]]:
+    """One model for each value of `column`, enrolled on the rows that have it."""
+    groups = table.group_by(column).agg("id").sort(column)
+    # A session named after its only utterance is an identifier already.
+    return {name if name in ids else utterance_id(name): ids for name, ids in groups.iter_rows()}
 
 
 def make_trials(

@@ -30,8 +30,8 @@ def read_voxceleb(root: Path, trial_list: Path) -> Corpus:
         raise InputError(f"{root} has {trial_list.name} but no files such as wav/id10270/x6uYqmx31kE/00001.wav.")
     frame = pl.DataFrame(rows, schema=["id", "path", "speaker", "session"], orient="row")
     if (root / "vox1_meta.csv").is_file():
-        meta = read_sheet(root / "vox1_meta.csv", ["voxceleb1_id", "gender"])
-        sexes = {speaker: SEXES.get(str(sex).lower()) for speaker, sex in meta["voxceleb1_id", "gender"].iter_rows()}
+        meta = read_sheet(root / "vox1_meta.csv", ["voxceleb1 id", "gender"])
+        sexes = {speaker: SEXES.get(str(sex).lower()) for speaker, sex in meta["voxceleb1 id", "gender"].iter_rows()}
         frame = frame.with_columns(sex=pl.Series([sexes.get(speaker) for speaker in frame["speaker"]], dtype=pl.String))
     table, protocol = read_protocol(make_table(frame), trial_list, None)
     notes = [f"The trials are those of {trial_list.name}."]
