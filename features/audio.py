@@ -76,8 +76,9 @@ def resample(samples: np.ndarray, from_rate: float, to_rate: float) -> np.ndarra
 def _read_segment(sound: SoundFile, name: str, start: float | None, end: float | None) -> np.ndarray:
     """Samples (n, channels) between two times."""
     rate = sound.samplerate
-    duration = sound.frames / rate
-    start, end = start or 0.0, duration if end is None else end
+    duration = float(sound.frames / rate)
+    start = start or 0.0
+    end = duration if end is None else end
     if start >= duration or end > duration + END_TOLERANCE_S:
         raise InputError(
             f"{name}: the segment from {start:g} to {end:g} s is past the end, at {duration:.2f} s. Mend its times."

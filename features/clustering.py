@@ -7,7 +7,7 @@ import numpy as np
 RIDGE = 1e-2
 
 
-def cluster_segments(segments: Sequence[np.ndarray], penalty: float = 2.0) -> np.ndarray:
+def cluster_segments(segments: Sequence[np.ndarray], penalty: float = 1.0) -> np.ndarray:
     """A cluster label for each segment (frames, dim), with one full-covariance Gaussian per cluster.
 
     The pair whose merging lowers the criterion most is merged until none does. Time is quadratic in the segments.

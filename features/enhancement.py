@@ -23,7 +23,7 @@ def enhance(frames: Frames) -> np.ndarray:
     first, noise, presence = 0, np.empty(0), np.empty(0)
     for block in spectra(padded, window, hop):
         if first == 0:
-            noise = 0.5 * np.mean(np.abs(block[:5]) ** 2, axis=0, dtype=np.float64) + floor
+            noise = np.array(0.5 * np.mean(np.abs(block[:5]) ** 2, axis=0) + floor, np.float64)
             presence = np.full(len(noise), 0.5)
         _subtract_noise(block, noise, presence, floor)
         pieces = np.asarray(fft.irfft(block))[:, : 2 * hop] * window

@@ -15,7 +15,9 @@ BLOCK_FRAMES = 512  # The temporaries of a block stay in the processor's cache.
 SILENT_RATIO = 1e-10  # A frame 100 dB below the loudest is digital silence.
 LOUD_MS = 100.0  # A sound must last this long to set the level of a recording, so that a click does not.
 
-hamming = cache(lambda length: np.hamming(length).astype(np.float32))
+# Until it has seen a large block freed, glibc hands each utterance's temporaries back to the system, and the page
+# faults of fetching them again take 40 % of the front end's time. This block is never touched, so it costs nothing.
+np.empty(16 << 20, np.uint8)
 
 
 class Frames:
@@ -77,6 +79,11 @@ class Frames:
         """Blocks (frames, bins) of the power spectra under a Hamming window."""
         for block in spectra(self.samples, hamming(self.length), self.shift, preemphasis):
             yield _squared_magnitude(block)
+
+
+@cache
+def hamming(length: int) -> np.ndarray:
+    return np.hamming(length).astype(np.float32)
 
 
 def fft_size(length: int) -> int:

@@ -11,9 +11,12 @@ HANGOVER_MS = 80.0
 NOISE_MEMORY_MS = 200.0
 NO_HANGOVER_DB = 25.0
 # The threshold falls as noise rises. The paper reads the noise in absolute units; we read it below the loudest
-# 100 ms, so that level does not matter. Both thresholds include the 5 dB that noise alone diverges by.
+# 100 ms, so that level does not matter.
 NOISE_DEPTHS_DB = (25.0, 45.0)
-THRESHOLDS_DB = (7.5, 11.0)
+THRESHOLDS_DB = (2.5, 6.0)
+# Noise alone diverges too: by 5 dB if steady, and more if it fluctuates. That offset is measured, within these bounds.
+OFFSETS_DB = (5.0, 10.0)
+OFFSET_FRAMES = 100
 
 
 def detect_ltsd(frames: Frames) -> np.ndarray:
@@ -21,9 +24,12 @@ def detect_ltsd(frames: Frames) -> np.ndarray:
     magnitudes = np.concatenate([np.sqrt(block + SILENT_RATIO * frames.loud) for block in frames.power_spectra()])
     quiet = frames.quietest(0.1)
     depth_db = 10 * np.log10(frames.loud / float(frames.power[quiet].mean()))
-    threshold = 10 ** (float(np.interp(depth_db, NOISE_DEPTHS_DB, THRESHOLDS_DB)) / 10)
     reach, smoothing, hangover, memory = map(frames.count, (ENVELOPE_MS, SMOOTHING_MS, HANGOVER_MS, NOISE_MEMORY_MS))
     noise = magnitudes[quiet].mean(axis=0)
+    sample = quiet[:: 1 + len(quiet) // OFFSET_FRAMES, None]
+    envelopes = magnitudes.take(sample + np.arange(-reach, reach + 1), axis=0, mode="clip").max(axis=1)
+    offset_db = np.clip(10 * np.log10(np.median(np.mean((envelopes / noise) ** 2, axis=1))), *OFFSETS_DB)
+    threshold = 10 ** (float(offset_db + np.interp(depth_db, NOISE_DEPTHS_DB, THRESHOLDS_DB)) / 10)
     speech = np.zeros(len(magnitudes), bool)
     speech[frames.live] = _decide(magnitudes[frames.live], noise, threshold, reach, smoothing, hangover, 1 / memory)
     return speech

@@ -13,7 +13,8 @@ SMOOTHING_REACH_MS = 30.0
 SYLLABLE_REACH_MS = 400.0
 MIN_RISE_DB = 6.0
 MIN_RISEN_MS = 250.0
-MIN_RISEN_SHARE = 0.05
+PHRASE_MS = 3000.0
+MIN_RISEN_SHARE = 0.25  # Of the densest phrase, so that neither long pauses nor scattered knocks count.
 TONE_WIDTH_HZ = 250.0
 TONE_SHARE = 0.9
 
@@ -34,7 +35,9 @@ def require_speech(samples: np.ndarray, sample_rate: int) -> None:
     if spectrum[-round(TONE_WIDTH_HZ / hertz[1]) :].sum() > TONE_SHARE * spectrum.sum():
         raise InputError("the audio holds tones or hum, and no speech. Give a recording of someone talking.")
     rise_db = _rise_db(np.concatenate([bands for bands, _ in blocks])[frames.live], frames)
-    if np.count_nonzero(rise_db > MIN_RISE_DB) < max(frames.count(MIN_RISEN_MS), MIN_RISEN_SHARE * sounding):
+    phrase = min(frames.count(PHRASE_MS), len(rise_db))
+    risen = np.convolve(rise_db > MIN_RISE_DB, np.ones(phrase)).max()
+    if risen < max(frames.count(MIN_RISEN_MS), MIN_RISEN_SHARE * phrase):
         raise InputError(
             "the audio is steady noise, with no speech or too little to judge. Give a recording of someone talking."
         )

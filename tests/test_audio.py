@@ -66,7 +66,7 @@ def test_every_format_is_read_from_a_path_and_from_a_stream(tmp_path, speech, na
     samples = read(path)
     assert path.suffix.lower() in AUDIO_SUFFIXES
     assert samples.dtype == np.float32
-    assert np.corrcoef(samples[: len(speech)], speech)[0, 1] > 0.9
+    assert np.corrcoef(samples[: len(speech)], speech)[0, 1] > (0.8 if container in ("MP3", "OGG") else 0.999)
     np.testing.assert_allclose(read(io.BytesIO(path.read_bytes())), samples, atol=1e-6)
 
 

@@ -171,7 +171,7 @@ def test_pauses_and_a_dc_offset_do_not_change_the_speech_level(speech, noise):
         levels = [
             add_noise(s, noise, 8000, snr_db=6, meter=meter).speech_db for s in (speech, np.pad(speech, 24000) + 0.3)
         ]
-        assert levels[1] == pytest.approx(levels[0], abs=0.4)
+        assert levels[1] == pytest.approx(levels[0], abs=0.5)  # P.56 adds one more hangover to the 3 s.
 
 
 def test_offset_and_snr_are_seeded_and_within_range(speech, noise):

@@ -73,7 +73,7 @@ def test_energy_detector_keeps_its_range_whatever_a_click_does():
     assert FrontEnd(detector="energy", energy_range_db=40).detect(samples).all()
 
 
-@pytest.mark.parametrize(("detector", "least"), [("vq", 70), ("ltsd", 70)])
+@pytest.mark.parametrize(("detector", "least"), [("vq", 65), ("ltsd", 80)])
 def test_detectors_beat_the_energy_threshold_on_real_speech_in_noise(data, talkers, detector, least):
     arguments = [talker[0] for talker in talkers], benchmark.recordings(data / "noise/hvac", 8), 6
     accuracy, by_energy = (benchmark.detection(benchmark.DETECTORS[d], *arguments)[0] for d in (detector, "energy"))

@@ -54,7 +54,7 @@ def add_noise(
     for path, count in ((output, len(outputs)), (offsets, len(starts))):
         if count != len(sources):
             raise InputError(f"{path} has {count} lines for {len(sources)} inputs. Give one line for each input.")
-    _check_paths([*sources, *filter(None, (noise, offsets, lists and source, lists and output))], outputs, log)
+    _check_paths([*sources, *filter(None, (source, noise, offsets, output if lists else None))], outputs, log)
 
     @functools.cache
     def noise_at(rate: int) -> "np.ndarray | None":
