@@ -68,7 +68,7 @@ def test_each_condition_gets_a_row_and_a_curve(ivkit, table):
 def test_sre12_files_give_the_primary_cost_by_common_condition(ivkit, table):
     known = table["test_speaker"] < 4
     rows = list(zip(table.rows(named=True), known, strict=True))
-    key = ["model,path,side,label,x,c1,c2,c3,c4,c5"]
+    key = ["model,path,side,label,,c1,c2,c3,c4,c5"]
     for row, is_known in rows:
         label = "target" if row["target"] else "known_nontarget" if is_known else "unknown_nontarget"
         key.append(f"{row['model']},data/{row['test']}.sph,a,{label},x,Y,{'NY'[is_known]},N,N,N")

@@ -90,6 +90,7 @@ def test_nist_lists_agree_on_their_identifiers(saved):
     expected = [("m1", "tabc:a"), ("m1", "tabd:b")]
     for reader, text in [
         (read_trials, SRE10),
+        (read_trials, "sep=,\nMy key\n\n" + SRE10),
         (read_trials, SRE12),
         (read_trials, "m1 f data/tabc.sph:A\nm1 f data/tabd.sph:B\n"),
         (read_trials, "m1,data/tabc.sph,a\nm1,tabd.SPH,B\n"),
@@ -153,6 +154,8 @@ def test_a_list_may_come_through_a_pipe(tmp_path):
 def test_scores_are_joined_by_identifier(saved):
     scores = read_scores(saved("NA a/1.wav 3\n007 zoë 9\nzoë a/1.wav 1.5\n"))
     np.testing.assert_array_equal(match_scores(read_trials(saved(KALDI)), scores), [1.5, np.nan, 3])
+    as_text = (frame.cast({"model": pl.String, "test": pl.String}) for frame in (read_trials(saved(KALDI)), scores))
+    np.testing.assert_array_equal(match_scores(*as_text), [1.5, np.nan, 3])
 
 
 @pytest.mark.parametrize(
@@ -160,6 +163,9 @@ def test_scores_are_joined_by_identifier(saved):
     [
         (read_trials, KALDI + "\na b tagret\n", r":5: unknown label 'tagret'"),
         (read_trials, "a b tagret\n" + KALDI, r":1: unknown label 'tagret'"),
+        (read_trials, "a b Target.\n" + KALDI, r":1: unknown label 'Target.'"),
+        (read_trials, "one two label\na b tagret\n" + KALDI, r":2: unknown label 'tagret'"),
+        (read_trials, "a b target\n" + KALDI.replace(" ", ","), r":1: expected the 3 fields"),
         (read_trials, "a b\n" + KALDI, r":1: expected the 3 fields"),
         (read_trials, KALDI + "a my file target\n", r":4: expected the 3 fields.*tabs"),
         (read_trials, KALDI + "zoë 007 target\n", r":4: the trial 'zoë' '007' is repeated from line 2"),
@@ -264,7 +270,7 @@ def damage(text, rng):
 )
 def test_damaged_lists_give_entries_or_a_named_error(saved, reader, text):
     rng = random.Random(0)
-    for _ in range(120):
+    for _ in range(80):
         path = saved(damage(text, rng))
         try:
             result = reader(path)

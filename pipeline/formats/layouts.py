@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from .lists import Row, split_line
 
@@ -33,7 +34,7 @@ _HEADINGS = {
     role: re.compile(pattern)
     for role, pattern in {
         "model": r"(model|enroll?(ment)?)(id|utt|file|path)?|(utt|utterance|file|path|id)1",
-        "test": r"(test|segment|probe)(id|utt|file|path|segment)?|(utt|utterance|file|path|id)2",
+        "test": r"(test|segment|probe)(id|utt|file|path|segment)?|(utt|utterance|file|path|id)2|file|path",
         "label": r"label|key|target(type)?|istarget|truth|trialtype",
         "score": r"scores?|llr",
         "side": r"side|channel",
@@ -75,8 +76,12 @@ def _fits(fields: list[str], roles: Roles) -> bool:
     return len(fields) == len(roles) and not _misfits(fields, roles)
 
 
+def _word(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
 def _role(heading: str) -> str | None:
-    word = re.sub(r"[\W_]", "", heading.lower())
+    word = _word(heading)
     return next((role for role, pattern in _HEADINGS.items() if pattern.fullmatch(word)), None)
 
 
@@ -101,6 +106,8 @@ def _header_roles(headings: list[str], rows: list[Row]) -> Roles:
         # A 'channel' may be a side, A or B, or a condition such as 'telephone'.
         if role == "side" and not all(_SHAPES["side"].fullmatch(value) for value in values):
             role = None
+        if heading.lower() in FLAGS and all(value.lower() in ("y", "n") for value in values):
+            role = heading.lower()
         if role is None or role in roles:
             role = heading and f"condition:{heading.lower()}"
         roles.append("" if role in roles else role)
@@ -120,14 +127,22 @@ def _by_content(readings: dict[str, list[Row]], known: Sequence[Roles]) -> tuple
     if merit((roles, separator)) == (0, 0):
         separator = " "
     rows = readings[separator]
-    start = next((index for index, (_, fields) in enumerate(rows) if _fits(fields, roles)), 0)
-    # Lines above the data are passed over only if they cannot be damaged trials: comments, or down to a header.
-    above = [fields for _, fields in rows[:start] if not fields[0].startswith("#")]
-    if above and not _is_header(above[-1], roles):
-        start = 0
-    return separator, roles, rows[start:]
+    return separator, roles, rows[_preamble(rows, separator, roles) :]
 
 
-def _is_header(fields: list[str], roles: Roles) -> bool:
-    named = any(role in ("label", "score") and _role(field) == role for field, role in zip(fields, roles, strict=False))
-    return len(fields) == len(roles) and (named or _misfits(fields, roles) > 1)
+def _preamble(rows: list[Row], separator: str, roles: Roles) -> int:
+    """How many rows stand above the data: all down to a header, or else those that cannot be damaged trials."""
+    above = list(takewhile(lambda fields: not _fits(fields, roles), (fields for _, fields in rows)))
+    for index, fields in enumerate(above):
+        headings = (
+            role in ("label", "score") and _role(field) == role and _word(field) not in LABELS
+            for field, role in zip(fields, roles, strict=False)
+        )
+        if len(above) < len(rows) and len(fields) == len(roles) and (any(headings) or _misfits(fields, roles) > 1):
+            return index + 1
+
+    def is_title(fields: list[str]) -> bool:
+        lone_cell = separator in ",;" and len(fields) == 1 and not _fits(fields[0].split(), roles)
+        return lone_cell or fields[0].startswith("#")
+
+    return len(list(takewhile(is_title, above)))

@@ -28,6 +28,13 @@ def open_text(path: Path | str) -> Generator[TextIO]:
         raise InputError(f"cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def check_text(path: Path | str, text: str) -> str:
+    """`text`, unless it holds zero bytes, as binary files and UTF-16 do."""
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text: it holds zero bytes. Save it as plain text in UTF-8.")
+    return text
+
+
 def quoted(text: object) -> str:
     """`text` in quotes for a message, cut if long."""
     text = str(text)
@@ -56,7 +63,8 @@ def read_fields(
     `form` describes a line, for the message that names a wrong one.
     """
     with open_text(path) as file:
-        lines = [(number, text) for number, line in enumerate(file, 1) if (text := line.strip()).strip(",; \t")]
+        numbered = enumerate(check_text(path, file.read()).split("\n"), 1)
+    lines = [(number, text) for number, line in numbered if (text := line.strip()).strip(",; \t")]
     if not lines:
         raise InputError(f"{path} is empty. Check the path, and the step that wrote it.")
 

@@ -10,7 +10,7 @@ import polars as pl
 from ...errors import InputError
 from .atomic import replacing
 from .layouts import Layout, Roles, find_layout
-from .lists import NIST_DECORATION, open_text, quoted
+from .lists import NIST_DECORATION, check_text, open_text, quoted
 
 BLOCK_CHARACTERS = 1 << 23
 MAX_LINE_CHARACTERS = 1 << 16
@@ -53,10 +53,10 @@ def refuse_rows(path: Path | str, rows: pl.DataFrame, column: str, message: str)
 
 
 def pair_keys(frame: pl.DataFrame) -> np.ndarray:
-    """One integer per row, equal for equal pairs, also between frames that exist at the same time."""
-    keys = frame["model"].cast(pl.Categorical).to_physical().to_numpy().astype(np.uint64)
+    """One integer per Categorical pair, comparable between frames that exist at the same time."""
+    keys = frame["model"].to_physical().to_numpy().astype(np.uint64)
     keys <<= 32
-    keys |= frame["test"].cast(pl.Categorical).to_physical().to_numpy()
+    keys |= frame["test"].to_physical().to_numpy()
     return keys
 
 
@@ -78,9 +78,7 @@ def _blocks(path: Path | str) -> Iterator[str]:
     """The text in runs of whole lines. The file is read once, so it may be a pipe."""
     with open_text(path) as file:
         while text := file.read(BLOCK_CHARACTERS):
-            text += file.readline(MAX_LINE_CHARACTERS)
-            if "\0" in text:
-                raise InputError(f"{path} is not UTF-8 text: it holds zero bytes. Save it as plain text in UTF-8.")
+            text = check_text(path, text + file.readline(MAX_LINE_CHARACTERS))
             if len(text) - text.rfind("\n") > MAX_LINE_CHARACTERS:
                 raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Put one trial a line.")
             yield text if text.endswith("\n") else text + "\n"
@@ -133,7 +131,7 @@ def _complete_rows(path: Path | str, fields: pl.DataFrame, layout: Layout) -> pl
         found = layout.separator.join(value or "" for value in values).rstrip(layout.separator)
         raise InputError(
             f"{path}:{line}: expected the {len(layout.roles)} fields {quoted(form)}, but the line starts "
-            f"{quoted(found)}. Mend or remove it; if identifiers hold spaces, separate the fields with tabs."
+            f"{quoted(found)}. Mend it. A title starts with #, and identifiers with spaces need tabs between them."
         )
     return fields
 

@@ -43,6 +43,7 @@ def write_scores(path: Path | str, scores: pl.DataFrame) -> None:
 
 def match_scores(trials: pl.DataFrame, scores: pl.DataFrame) -> np.ndarray:
     """The score of each row of `trials`, found by model and test; NaN where there is none."""
+    trials, scores = (frame.with_columns(pl.col("model", "test").cast(pl.Categorical)) for frame in (trials, scores))
     wanted, keys = pair_keys(trials), pair_keys(scores)
     if np.array_equal(wanted, keys):
         return scores["score"].to_numpy()

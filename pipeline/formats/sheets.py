@@ -9,7 +9,7 @@ import polars as pl
 
 from ...errors import InputError
 from .atomic import replacing
-from .lists import open_text, quoted
+from .lists import check_text, open_text, quoted
 
 MAX_TITLE_LINES = 50
 
@@ -25,7 +25,7 @@ def read_sheet(path: Path | str, required: Sequence[str]) -> pl.DataFrame:
     Titles above it, blank rows and unnamed columns are left out. Cells are trimmed, and empty ones are null.
     """
     with open_text(path) as file:
-        lines = file.readlines()
+        lines = [check_text(path, line) for line in file]
     start, separator, names = _find_header(path, lines, required)
     if repeated := [name for name, count in Counter([*names, "line"]).items() if name and count > 1]:
         raise InputError(f"{path}:{start + 1}: the heading {quoted(repeated[0])} is repeated or reserved. Rename it.")
