@@ -31,12 +31,14 @@ def join_utterances(table: pl.DataFrame, seconds: float, tag: str) -> pl.DataFra
 
     A session's remainder goes to its last segment, so only a session shorter than `seconds` gives a short one.
     A segment is named `first-tag` after its first utterance, whose columns it takes, and has all its parts' roles.
+    An unreadable file stays alone, for the run to name or skip with its other unusable audio.
     """
     if table["transform"].count():
         derived = table.drop_nulls("transform")["id"][0]
         raise InputError(f"'{derived}' is a derived copy, and cannot be joined. Join first, then derive.")
     table = table.sort("path", "start", "id") if table["start"].count() else table.sort("id")
-    lengths, clips, roles = durations(table), [source.origin for source in sources(table)], table["roles"].to_list()
+    clips, roles = [source.origin for source in sources(table)], table["roles"].to_list()
+    lengths = np.array([_length_or_nan(origin) for origin in clips])
     together = ("session", "channel_type", "condition", "reference")
     segments: list[list[int]] = []
     for rows in table.select(together).with_row_index().group_by(together, maintain_order=True).agg("index")["index"]:
@@ -53,13 +55,22 @@ def join_utterances(table: pl.DataFrame, seconds: float, tag: str) -> pl.DataFra
 
 def _runs(rows: list[int], lengths: np.ndarray, seconds: float) -> list[list[int]]:
     runs, run, total = [], [], 0.0
-    for row in rows:
+    unreadable = [[row] for row in rows if np.isnan(lengths[row])]
+    for row in (row for row in rows if not np.isnan(lengths[row])):
         run.append(row)
         total += lengths[row]
         if total >= seconds:
             runs.append(run)
             run, total = [], 0.0
-    return [*runs[:-1], runs[-1] + run] if runs else [run]
+    runs = [*runs[:-1], runs[-1] + run] if runs else [run]
+    return [*filter(None, runs), *unreadable]
+
+
+def _length_or_nan(clips: tuple[Clip, ...]) -> float:
+    try:
+        return sum(map(_clip_duration, clips))
+    except (InputError, OSError):
+        return np.nan
 
 
 def _clip_duration(clip: Clip) -> float:
