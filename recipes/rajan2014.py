@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from ivkit.evaluation import ScoredTrials
 from ivkit.pipeline import Experiment, Section, Settings, publish, recipe, systems_by_sex
 from ivkit.pipeline.reports import Table, Verdict
 from ivkit.plda import Rule
@@ -85,12 +86,14 @@ def table3(study: Study) -> Finding:
     rows = [[label, *study.cells(results[train, test] for test in MULTICONDITION)] for train, label in labels.items()]
     caption = f"Table 3: training and test at each SNR, {study.focus.name.lower()} speakers. EER in % (DCF)."
     mixed = [results[ONE_OF_EACH, test] for test in MULTICONDITION]
-    single = [results[pair] for pair in product(MULTICONDITION, repeat=2)]
+    single = [results[train, test] for train in MULTICONDITION for test in MULTICONDITION]
     matched = [results[snr, snr] for snr in MULTICONDITION]
     return Finding(
         study.table("table3", caption, ["Enroll and PLDA", "Orig.", "15 dB", "6 dB"], rows),
         [
-            Verdict.lower("2. With the test SNR unknown, multicondition data beats one SNR.", mixed, single),
+            Verdict.lower(
+                "2. With the test SNR unknown, multicondition data beats a single SNR on average.", mixed, single
+            ),
             Verdict.lower("2a. With the test SNR known, matched data is better still.", matched, mixed),
         ],
     )
@@ -109,9 +112,12 @@ def table4(study: Study) -> Finding:
         for place, name in enumerate(study.names)
         for rule, method in METHODS.items()
     ]
-    caption = "Table 4: scoring rules and length normalisation (LN). EER in % (DCF)."
+    caption = (
+        "Table 4: scoring rules and length normalisation (LN). EER in % (DCF). "
+        "The last column has LN for every rule but pooled sessions."
+    )
 
-    def without(column: dict, excluded: Rule) -> list:
+    def without(column: dict[Rule, list[ScoredTrials]], excluded: Rule) -> list[ScoredTrials]:
         return [trials for rule in METHODS if rule != excluded for trials in column[rule]]
 
     pooled, average = "pooled-session", "ivector-average"
@@ -127,8 +133,9 @@ def table4(study: Study) -> Finding:
             Verdict.lower(
                 "4. I-vector averaging beats multi-session scoring.", normalized[average], normalized["multi-session"]
             ),
+            Verdict.lower("4a. It does so on noisy telephone speech.", telephone[average], telephone["multi-session"]),
             Verdict.lower(
-                "4a. On noisy telephone speech it beats the other rules.",
+                "4b. On that speech it beats the mean of the other four rules.",
                 telephone[average],
                 without(telephone, average),
             ),
@@ -163,7 +170,7 @@ def figure3(study: Study, boxes: list[Box]) -> Finding:
     if not boxes:
         return Finding(table, [Verdict.untestable(claim, "Too few speakers have enough enrolment utterances.")])
 
-    def trials(scenarios: str, rule: Rule | None = None) -> list:
+    def trials(scenarios: str, rule: Rule | None = None) -> list[ScoredTrials]:
         chosen = [box for box in boxes if box.scenario.letter in scenarios and rule in (None, box.rule)]
         return [draw for box in chosen for draw in box.first_draws]
 

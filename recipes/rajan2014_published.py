@@ -65,7 +65,7 @@ _TABLES = (
             ["Female", "Max. score", "2.48 (0.34)", "1.26 (0.28)", "4.09 (0.58)"],
             ["Female", "Pooled session", "2.65 (0.33)", "3.56 (0.36)", "4.18 (0.60)"],
         ],
-        f"{_SOURCE} The last column is SRE 2012, with LN for every rule but pooled sessions.",
+        f"{_SOURCE} The last column is on SRE 2012.",
     ),
     Table(
         "table5",

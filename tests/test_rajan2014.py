@@ -153,6 +153,23 @@ def test_other_tables_and_scoring_settings_recompute_nothing_heavy(tiny, tmp_pat
     assert {path.stem for path in (tmp_path / "tables").iterdir()} == {"table3", "table4", "figure3"}
 
 
+def test_an_unusable_file_is_named_or_skipped_with_its_copies(voices, cached, tmp_path, ivkit):
+    (tmp_path / "empty.wav").touch()
+    manifest = write_manifest(tmp_path / "voices.csv", [*voices[:-1], voices[-1] | {"path": "empty.wav"}])
+    options = ["run", "rajan2014", "--data", manifest, "--exp-dir", cached, *SETS, "--set=rajan.tables=1"]
+    refused = ivkit(*options)
+    assert refused.status == 2
+    assert "15-2-2" in refused.err
+    assert ivkit(*options, "--missing=skip", "--set=rajan.draws=0").status == 0
+    assert ["Enroll/eval", "Test speakers", "4", "4"] in rows_of(cached, "table1")
+
+
+def test_a_dry_run_finds_everything_cached(tiny, cached, ivkit):
+    plan = ivkit("run", "rajan2014", "--data", tiny.data, "--exp-dir", cached, *SETS, "--dry-run").out
+    assert "would run" not in plan
+    assert all(f"{stage}: cached" in plan for stage in HEAVY)
+
+
 def test_a_changed_copy_of_the_script_runs_anywhere(tiny, cached, tmp_path, ivkit):
     copy = tmp_path / "mine.py"
     copy.write_text(Path(script.__file__).read_text("utf-8").replace('"Max. score"', '"Best of them"'), "utf-8")
