@@ -28,7 +28,7 @@ PHONES = np.array(
 VOWELS, CONSONANTS, PAUSE = range(5), range(5, 8), 8
 BANDWIDTHS_HZ = np.array([80, 100, 140, 190])
 # Standard deviations of the logarithm of a formant. Their ratios set how hard the speakers are to tell apart.
-TRACT_SPREAD, ACCENT_SPREAD, SESSION_SPREAD, PHONE_SPREAD = 0.06, 0.045, 0.024, 0.03
+TRACT_SPREAD, ACCENT_SPREAD, SESSION_SPREAD, PHONE_SPREAD = 0.06, 0.045, 0.032, 0.03
 
 
 class Voice(NamedTuple):

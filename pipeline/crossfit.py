@@ -4,13 +4,21 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from .corpora import Protocol, assign_roles, make_trials
+from .corpora import TRAINING_ROLES, Protocol, Speed, assign_roles, concat, derive, make_trials, with_role
+from .corpora.locations import is_frames
 from .corpora.table import among, item_seed
+from .scoring import Scorer
+from .system import System
 
 FOLDS = 5
 ENROLL_COUNTS = (1, 2, 5)
-MAX_SPEAKERS = 500
-MAX_UTTERANCES_PER_SPEAKER = 60
+SPEED_CHANGE = 0.1
+RETRAINING_WORK = 2e11
+"""Roughly the operations of training an extractor once, up to which it is trained for each fold too."""
+
+MAX_SPEAKERS = 300
+MAX_UTTERANCES_PER_SESSION = 12
+MAX_UTTERANCES_PER_SPEAKER = 36
 MAX_MODELS_PER_SPEAKER = 6
 MAX_NONTARGETS = 30_000
 
@@ -20,20 +28,63 @@ def has_cross_session_targets(table: pl.DataFrame) -> bool:
     return table.filter(pl.col("session").n_unique().over("speaker") > 1)["speaker"].n_unique() >= 2
 
 
+def held_out_trials(system: System) -> list[tuple[System, Scorer, Protocol]]:
+    """For each fold: a system and a scorer to which the fold's voices are new, and the trials among them.
+
+    An extractor fits its training speakers so closely that their scores are unlike a stranger's, whichever back end
+    gives them. So a small extractor is trained again without each fold. For a large one that would multiply the run's
+    time, and a change of speed makes new voices from the same sessions instead.
+    """
+    experiment, settings = system.experiment, system.settings
+    table = with_role(system.utterances, *TRAINING_ROLES)
+    # A copy at another speed passes for another speaker, but leaves with the one that it was made from.
+    person = pl.col("source").replace_strict(dict(table["id", "speaker"].rows()), default=pl.col("speaker"))
+    rows, heard = _calibration_rows(table, settings.seed), with_role(table, "extractor")
+    retrain = system.uses_ivectors and not rows.filter(among("speaker", heard["speaker"])).is_empty()
+    work = heard.height * settings.ubm.components * settings.ivector.dim * (settings.ivector.dim + 600)
+    if retrain and work > RETRAINING_WORK and not (rows["reference"].count() or any(map(is_frames, rows["path"]))):
+        copies = _other_voices(rows)
+        system, retrain = System(experiment, concat(table, copies), settings), False
+        rows = copies.filter(~among("id", system.skipped))
+    result = []
+    for speakers, protocol in folds(rows, settings.seed):
+        unseen, own = ~person.is_in(speakers.implode()), system
+        if retrain:
+            roles = pl.when(unseen).then("roles").otherwise(pl.col("roles").list.filter(pl.element() != "extractor"))
+            own = System(experiment, table.with_columns(roles=roles), settings)
+        result.append((own, own.scorer(with_role(table, "plda").filter(unseen)), protocol))
+    return result
+
+
+def _calibration_rows(table: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """A bounded choice, spread over sessions, that prefers speakers who have several."""
+    rows, turn = with_role(table, "calibration"), pl.int_range(pl.len())
+    speakers = _speakers(rows, seed).sort(~pl.col("repeats"), "lot")["speaker"][:MAX_SPEAKERS]
+    rows = rows.filter(among("speaker", speakers)).sort(turn.over("session"), "id")
+    few = turn.over("speaker") < MAX_UTTERANCES_PER_SPEAKER
+    return rows.filter(few, turn.over("session") < MAX_UTTERANCES_PER_SESSION).sort("id")
+
+
+def _other_voices(rows: pl.DataFrame) -> pl.DataFrame:
+    """Men's voices go up and women's down, so that they stay natural."""
+    faster = (pl.col("sex") == "m").fill_null(pl.col("speaker").rank("dense") % 2 == 0)
+    parts = ((rows.filter(faster), 1 + SPEED_CHANGE), (rows.filter(~faster), 1 - SPEED_CHANGE))
+    return concat(*(derive(part, "calibration", Speed(factor=factor), roles=["calibration"]) for part, factor in parts))
+
+
+def _speakers(table: pl.DataFrame, seed: int) -> pl.DataFrame:
+    speakers = table.group_by("speaker").agg(pl.col("sex").min(), repeats=pl.col("session").n_unique() > 1)
+    lots = pl.Series([item_seed(seed, "fold", speaker) for speaker in speakers["speaker"]], dtype=pl.Int64)
+    return speakers.with_columns(lot=lots)
+
+
 def folds(table: pl.DataFrame, seed: int) -> Iterator[tuple[pl.Series, Protocol]]:
     """Groups of speakers, each with trials among its own utterances. Nothing if there are under four speakers."""
-    speakers = table.group_by("speaker").agg(pl.col("sex").first(), repeats=pl.col("session").n_unique() > 1)
-    lots = pl.Series([item_seed(seed, "fold", speaker) for speaker in speakers["speaker"]], dtype=pl.Int64)
-    speakers = speakers.with_columns(lot=lots).sort(~pl.col("repeats"), "lot").head(MAX_SPEAKERS)
-    speakers = speakers.sort("sex", "repeats", "lot")["speaker"]  # Dealt in this order, every fold gets each kind.
+    speakers = _speakers(table, seed).sort("sex", "repeats", "lot")["speaker"]  # So every fold is dealt each kind.
     count, cross_session = min(FOLDS, len(speakers) // 2), has_cross_session_targets(table)
     for fold in range(count if count > 1 else 0):
         held_out = speakers.gather_every(count, fold)
         rows = assign_roles(table.filter(among("speaker", held_out)), "test")
-        turn = pl.int_range(pl.len())
-        rows = (
-            rows.sort(turn.over("session"), "id").filter(turn.over("speaker") < MAX_UTTERANCES_PER_SPEAKER).sort("id")
-        )
         enroll = _models(rows)
         for same_sex in (True, False):
             trials = make_trials(
@@ -52,8 +103,7 @@ def _models(table: pl.DataFrame) -> dict[str, list[str]]:
         names = rows["id"].to_list()
         turns = rows.with_row_index().with_columns(turn=pl.int_range(pl.len()).over("session"))
         for count in (count for count in ENROLL_COUNTS if count < len(names)):
-            for start in turns.filter(pl.col("turn") % count == 0).sort("turn", "index")["index"][
-                :MAX_MODELS_PER_SPEAKER
-            ]:
+            starts = turns.filter(pl.col("turn") % count == 0).sort("turn", "index")["index"]
+            for start in starts[:MAX_MODELS_PER_SPEAKER]:
                 enroll[f"{speaker}/{count}/{start}"] = names[min(start, len(names) - count) :][:count]
     return enroll

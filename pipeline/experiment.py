@@ -18,6 +18,7 @@ from .folder import Folder
 from .progress import Progress
 from .reports import Report, Table
 from .settings import Settings
+from .sizes import Needs
 from .workers import Workers
 
 STAGES = {
@@ -58,6 +59,7 @@ class Experiment(Generic[AnySettings]):
     seconds: dict[str, float] = field(default_factory=dict)
     computed: dict[str, list[str]] = field(default_factory=dict)
     entries: dict[Path, Entry] = field(default_factory=dict)
+    needs: dict[object, Needs] = field(default_factory=dict)
     speakers: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -14,6 +14,7 @@ from .cache.items import DamagedError
 from .cache.upkeep import record_use
 from .experiment import STAGES, Experiment, Stopped
 from .folder import Folder
+from .progress import size_text
 from .settings import Settings
 from .workers import Workers
 
@@ -120,5 +121,8 @@ def _plan(experiment: Experiment) -> str:
         elif stage in experiment.seconds:
             lines.append(f"{stage}: cached")
         elif waiting:
-            lines.append(f"{stage}: would run (follows {waiting})")
+            lines.append(f"{stage}: would run if its inputs change (follows {waiting})")
+    if needs := experiment.needs.values():
+        memory, disk = max(need.memory for need in needs), sum(need.disk for need in needs)
+        lines.append(f"needs up to about {size_text(memory)} of memory and {size_text(disk)} of disk")
     return "\n".join(lines)

@@ -9,9 +9,8 @@ import polars as pl
 from ..evaluation import Metrics
 from .cache.digests import digest, digest_arrays, digest_buffers
 from .corpora import Corpus, Protocol, drop_utterances, overlap_notes, with_protocol, with_role, write_manifest
-from .corpora.table import among
 from .count_calibration import CountCalibration
-from .crossfit import folds, has_cross_session_targets
+from .crossfit import has_cross_session_targets, held_out_trials
 from .experiment import Experiment
 from .formats.atomic import replacing
 from .formats.scores import write_scores
@@ -84,15 +83,9 @@ def _scores(system: System, protocol: Protocol, scorer: Scorer) -> np.ndarray:
 
 
 def _calibrated_scores(system: System, protocol: Protocol, scorer: Scorer) -> tuple[np.ndarray, CountCalibration]:
-    table = system.utterances
-    training, speaker_of = with_role(table, "plda"), dict(table["id", "speaker"].rows())
-    # A copy at another speed passes for another speaker, but leaves with the one that it was made from.
-    training = training.with_columns(person=pl.col("source").replace_strict(speaker_of, default=pl.col("speaker")))
-    held_out = []
-    for speakers, trials in folds(with_role(table, "calibration"), system.settings.seed):
-        held_out.append((trials, system.scorer(training.filter(~among("person", speakers)))))
     parts = [
-        (_scores(system, *fold), fold[0].trials["target"].to_numpy(), _enroll_counts(fold[0])) for fold in held_out
+        (_scores(own, trials, fold_scorer), trials.trials["target"].to_numpy(), _enroll_counts(trials))
+        for own, fold_scorer, trials in held_out_trials(system)
     ]
     nothing = (np.empty(0), np.empty(0, bool), np.empty(0, int))
     calibration = CountCalibration.fit(*map(np.concatenate, zip(nothing, *parts, strict=True)))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..errors import InputError
 from ..evaluation import ScoredTrials
 from ..ivector import IVectorExtractor
 from ..plda import Backend, Rule
+from ..plda.normalization import sample_cohort
 from ..ubm import UBM
 from . import stages
 from .cache.digests import digest, digest_buffers
@@ -20,7 +21,6 @@ from .cache.items import Item
 from .corpora import Protocol, with_role
 from .corpora.table import among
 from .experiment import Experiment, Stopped
-from .progress import size_text
 from .scoring import Groups, Scorer, pooled_statistics
 from .settings import Settings
 from .sizes import Needs, supported_sizes
@@ -54,8 +54,7 @@ class System:
     def _features(self) -> tuple[dict[str, Item], dict[str, str]]:
         experiment, sizes = self.experiment, self._settings
         if experiment.dry_run:
-            needs = Needs.of(sizes, self._table)
-            print(f"needs up to about {size_text(needs.memory)} of memory and {size_text(needs.disk)} of disk")
+            experiment.needs[self] = Needs.of(sizes, self._table)
         if self._fit_sizes:  # The sizes are not known yet, so check the least that they can be.
             sizes = sizes.change(supported_sizes(sizes, 0, sizes.features.dim, 0, experiment.given))
         Needs.of(sizes, self._table).require(experiment.folder.cache)
@@ -226,7 +225,7 @@ class System:
         vectors, speakers = self.vectors(training), training["speaker"].rank("dense").to_numpy()
         others = with_role(self.utterances, "plda").filter(~among("speaker", training["speaker"]))
         members = with_role(self.utterances, "cohort").filter(~among("speaker", others["speaker"]))
-        cohort = self.vectors(members) if options["normalization"] != "none" and members.height else None
+        cohort = sample_cohort(self.vectors(members)) if options["normalization"] != "none" and members.height else None
         data = digest(
             [None if part is None else digest_buffers(part) for part in (vectors, speakers, channels, cohort)]
         )
@@ -286,7 +285,7 @@ def prepare(*systems: System) -> None:
     for stage, result in steps.items():
         for system in systems:
             if system.uses_ivectors or stage in ("features", "ubm"):
-                with suppress(Stopped) if system.experiment.dry_run else suppress():
+                with suppress(Stopped) if system.experiment.dry_run else nullcontext():
                     getattr(system, result)
 
 

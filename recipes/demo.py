@@ -7,8 +7,8 @@ from ivkit.pipeline.corpora import read_corpus, write_synthetic_corpus
 VOICES = {"speakers": 90, "sessions": 4, "utterances": 3, "seconds": 3}
 SYNTHETIC = "The model was trained and calibrated on synthetic speech, so it says nothing about real voices."
 REAL_SPEECH = """The speech was synthetic. For real speech:
-  ivkit download librispeech data
-  ivkit run tuned --data data/LibriSpeech"""
+  ivkit download librispeech LibriSpeech
+  ivkit run tuned --data LibriSpeech"""
 
 
 @recipe(Settings().change({"ubm.components": 64, "ivector.dim": 40}))

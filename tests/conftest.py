@@ -27,3 +27,11 @@ def ivkit(capsys):
         return SimpleNamespace(status=stop.value.code or 0, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory):
+    """A small speaker/session/file tree of synthetic speech. Tests that change it take a copy."""
+    from ivkit.pipeline.corpora import write_synthetic_corpus
+
+    return write_synthetic_corpus(tmp_path_factory.mktemp("voices"), speakers=20, sessions=3, utterances=3, seconds=2)

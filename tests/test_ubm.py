@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+
+from ivkit.errors import InputError
+from ivkit.ubm import UBM, AdaptedModels
+from ivkit.ubm.shortlist import best_components
+
+KINDS = ["diagonal", "full"]
+
+
+def utterances(count=12, frames=400, dim=5, seed=0, offset=0.0):
+    rng = np.random.default_rng(seed)
+    centres, mixing = np.random.default_rng(9).normal(0, 2, (6, dim)), np.eye(dim) + 0.3 * np.eye(dim, k=1)
+    return [
+        (centres[rng.integers(6, size=frames)] + rng.normal(size=(frames, dim)) @ mixing + offset).astype(np.float32)
+        for _ in range(count)
+    ]
+
+
+def covariance_matrices(mixture):
+    return [matrix if matrix.ndim == 2 else np.diag(matrix) for matrix in mixture.covariances]
+
+
+def naive_joint(mixture, frames, means=None):
+    means = mixture.means if means is None else means
+    densities = [
+        multivariate_normal(m, c).logpdf(frames) for m, c in zip(means, covariance_matrices(mixture), strict=True)
+    ]
+    return np.log(mixture.weights) + np.stack(densities, axis=1)
+
+
+def naive_statistics(mixture, frames):
+    joint = naive_joint(mixture, frames)
+    posteriors = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
+    deviations = posteriors.T @ frames - posteriors.sum(axis=0)[:, None] * mixture.means
+    factors = np.linalg.cholesky(covariance_matrices(mixture))
+    return (
+        posteriors.sum(axis=0),
+        np.linalg.solve(factors, deviations[..., None])[..., 0],
+        logsumexp(joint, axis=1).sum(),
+    )
+
+
+@pytest.mark.parametrize("covariance", KINDS)
+@pytest.mark.parametrize(("frames", "offset"), [(300, 0), (300, 1000), (40_000, 0)])
+def test_statistics_equal_the_naive_float64_ones(covariance, frames, offset):
+    ubm = UBM(13, covariance=covariance).fit(utterances(offset=offset))
+    tests = utterances(3, frames, seed=1, offset=offset)
+    statistics = ubm.statistics(tests)
+    for row, test in enumerate(tests):
+        counts, sums, log_likelihood = naive_statistics(ubm.mixture_, test.astype(float))
+        assert np.linalg.norm(statistics.counts[row] - counts) < 1e-4 * np.linalg.norm(counts)
+        assert np.linalg.norm(statistics.sums[row] - sums) < 1e-3 * np.linalg.norm(sums)
+        assert statistics.log_likelihoods[row] == pytest.approx(log_likelihood, rel=1e-5)
+
+
+@pytest.mark.parametrize("covariance", KINDS)
+def test_em_objective_never_falls_at_full_size(covariance):
+    ubm = UBM(8, covariance=covariance, iterations=10).fit(utterances(30))
+    assert np.diff(ubm.objective_[-12:]).min() > -1e-4
+
+
+def test_training_recovers_a_known_mixture():
+    rng = np.random.default_rng(0)
+    means, spreads = np.array([[-6.0, 0], [0, 6], [6, 0]]), np.array([[1, 0.5], [0.7, 1], [1.2, 1.2]])
+    chosen = rng.choice(3, 30_000, p=[0.2, 0.3, 0.5])
+    frames = means[chosen] + spreads[chosen] * rng.normal(size=(30_000, 2))
+    mixture = UBM(3, iterations=40, frames_per_component=None).fit([frames]).mixture_
+    order = np.argsort(mixture.means[:, 0])
+    np.testing.assert_allclose(mixture.means[order], means, atol=0.05)
+    np.testing.assert_allclose(mixture.covariances[order], spreads**2, rtol=0.06)
+    np.testing.assert_allclose(mixture.weights[order], [0.2, 0.3, 0.5], atol=0.01)
+
+
+def test_full_covariances_fit_correlated_frames_better():
+    diagonal, full = (UBM(6, covariance=kind).fit(utterances()) for kind in KINDS)
+    held_out = utterances(seed=2)
+    assert full.statistics(held_out).log_likelihoods.sum() > diagonal.statistics(held_out).log_likelihoods.sum()
+
+
+@pytest.mark.parametrize("covariance", KINDS)
+def test_degenerate_frames_leave_no_dead_or_collapsed_component(covariance):
+    frames = np.concatenate(utterances())
+    frames[:2000], frames[:, 1], frames[-1] = frames[0], 3.0, 500
+    ubm = UBM(32, covariance=covariance).fit([frames])
+    assert len(ubm.mixture_.weights) == 32
+    assert ubm.mixture_.weights.min() > 0.005 / 32
+    assert ubm.mixture_.variances[:, 0].min() > 0.009 * frames[:, 0].var()
+    assert np.isfinite(ubm.statistics([frames]).sums).all()
+
+
+def test_statistics_add_as_their_frames_join():
+    ubm, (first, second) = UBM(8).fit(utterances()), utterances(2, seed=3)
+    joined = ubm.statistics([np.concatenate([first, second])])
+    for pooled in (ubm.statistics([first]) + ubm.statistics([second]), ubm.statistics([first, second]).pool()):
+        np.testing.assert_allclose(pooled.counts, joined.counts, rtol=1e-4)
+        np.testing.assert_allclose(pooled.sums, joined.sums, atol=2e-3)
+
+
+def test_the_number_of_threads_changes_no_bit():
+    one, three = (UBM(16, jobs=jobs).fit(utterances(40, 1000)).state() for jobs in (1, 3))
+    assert all(np.array_equal(one[name], three[name]) for name in one)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shortlist_is_the_best_components_in_order(seed):
+    scores = np.random.default_rng(seed).normal(size=(50, 37)).astype(np.float32)
+    np.testing.assert_array_equal(best_components(scores, 7), np.argsort(-scores, axis=1)[:, :7])
+
+
+@pytest.mark.parametrize("covariance", KINDS)
+def test_map_scores_equal_the_naive_likelihood_ratio(covariance):
+    ubm = UBM(5, covariance=covariance).fit(utterances())  # No more components than a frame is scored on.
+    mixture, enrollments, tests = ubm.mixture_, utterances(2, 80, seed=4, offset=0.3), utterances(3, 60, seed=5)
+    scores = AdaptedModels(mixture, ubm.statistics(enrollments), relevance=4).score(tests)
+    for row, frames in enumerate(enrollments):
+        joint = naive_joint(mixture, frames)
+        posteriors = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
+        means = (posteriors.T @ frames + 4 * mixture.means) / (posteriors.sum(axis=0)[:, None] + 4)
+        expected = [
+            (
+                logsumexp(naive_joint(mixture, test, means), axis=1) - logsumexp(naive_joint(mixture, test), axis=1)
+            ).mean()
+            for test in tests
+        ]
+        np.testing.assert_allclose(scores[row], expected, atol=1e-4)
+
+
+def test_more_components_than_the_frames_support_is_named_with_a_size_that_fits():
+    with pytest.raises(InputError, match="4800 training frames support at most 192"):
+        UBM(1024).fit(utterances())
+
+
+def test_bad_frames_are_named():
+    frames = utterances()
+    with pytest.raises(InputError, match="re-iterable"):
+        UBM(4).fit(iter(frames))
+    with pytest.raises(InputError, match=r"Utterance 0 has shape \(10, 3\)"):
+        UBM(4).fit(frames).statistics([np.zeros((10, 3))])
+    frames[7][3, 0] = np.nan
+    with pytest.raises(InputError, match="Utterance 7 has NaN"):
+        UBM(4).fit(frames)
