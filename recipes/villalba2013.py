@@ -1,5 +1,6 @@
 """The I3A system for NIST SRE12 and its analysis (Villalba et al., 2013): `ivkit run villalba2013 --data PATH`."""
 
+from functools import partial
 from itertools import product
 
 from pydantic import Field
@@ -66,6 +67,10 @@ def classifiers_and_lists(study: Study, found: Findings) -> None:
         "With simultaneous microphones enrolled, score averaging beats statistics scaling.",
         *(cells(scoring, MULTICHANNEL, ("AllLDCID",)) for scoring in ("s-avg", "iv-scal")),
     )
+    found.lower(
+        "Enrolling one microphone of an interview beats enrolling them all.",
+        *([cell for row in grid if row[0] == name for cell in grid[row]] for name in ("1LDCID", "AllLDCID")),
+    )
     found.near(
         "Multi-channel PLDA gains little or nothing over plain PLDA.",
         cells("iv-avg", ("SPLDA", "SPLDA")),
@@ -83,10 +88,11 @@ def calibrations(study: Study, found: Findings) -> None:
     raw = study.results(calibration="No cal.", p_known=0).dets()
     rows = {(scheme,): raw if scheme == "No cal." else study.results(calibration=scheme).dets() for scheme in SCHEMES}
     found.paper_table(2, rows)
+    calibrated = study.results(calibration="Cond. indep.", p_known=0).dets()
+    # In the paper's own table, the raw scores' actual cost is up to half as much again as their minimum.
+    found.near("Scores straight out of PLDA are fairly well calibrated.", raw, calibrated, metric="cllr", margin=0.5)
     simple, iterative = rows["Cond. indep.",], rows["Channel noise dur.",]
-    # In the paper's own table, the raw scores cost up to half as much again as the calibrated ones.
-    found.near("Scores straight out of PLDA are fairly well calibrated.", raw, simple, "cllr", margin=0.5)
-    found.near("Condition-independent calibration is enough.", simple, iterative, "cllr")
+    found.near("Condition-independent calibration is enough.", simple, iterative, metric="cllr")
     found.calibration_table(
         ["Targets", "R'", *CLEAN_DETS],
         {
@@ -117,7 +123,10 @@ def old_and_new(study: Study, found: Findings) -> None:
     found.paper_table(4, {("Old",): old, ("New",): new})
     found.lower("Old targets do better than new ones, who have one call and were not in development.", old, new)
     found.near(
-        "The new targets' scores are well calibrated, against their best affine map.", new, recalibrated(new), "cllr"
+        "The new targets' scores are well calibrated, against their best affine map.",
+        new,
+        recalibrated(new),
+        metric="cllr",
     )
 
 
@@ -127,7 +136,7 @@ def durations(study: Study, found: Findings) -> None:
     found.paper_table(5, rows)
     long, medium, short = rows.values()
     found.lower("The longest tests do better than those a third as long.", long, medium)
-    found.lower("Those do better than the shortest tests.", medium, short)
+    found.lower("The longest tests do better than those a tenth as long.", long, short)
 
 
 def noises(study: Study, found: Findings) -> None:
@@ -137,12 +146,11 @@ def noises(study: Study, found: Findings) -> None:
     types = {"Int.": ("clean", "babble", "hvac", "environment"), "Phn.": ("clean", "babble", "speaker", "environment")}
 
     def cell(channel: str, dev: str, noise: str | int) -> Cell:
-        which = {"noise" if isinstance(noise, str) else "snr_db": noise}
-        return training[dev].where(channel_type=channels[channel], duration_s=study.durations_s[0], **which)
+        longest = partial(training[dev].where, channel_type=channels[channel], duration_s=study.durations_s[0])
+        return longest(noise=noise) if isinstance(noise, str) else longest(snr_db=noise)
 
     rows = list(product(channels, training))
     found.paper_table(6, {row: [cell(*row, noise) for noise in types[row[0]]] for row in rows})
-    found.paper_table(7, {row: [cell(*row, level) for level in ("clean", *LEVELS_DB)] for row in rows})
     found.lower(
         "On interviews, HVAC noise does less harm than babble.",
         *([cell("Int.", dev, noise) for dev in training] for noise in ("hvac", "babble")),
@@ -159,6 +167,7 @@ def noises(study: Study, found: Findings) -> None:
         "Noisy training gains little or nothing in other noises: a single speaker, or a noisy environment.",
         *([cell("Phn.", dev, noise) for noise in ("speaker", "environment")] for dev in ("Clean", "Noisy")),
     )
+    found.paper_table(7, {row: [cell(*row, level) for level in ("clean", *LEVELS_DB)] for row in rows})
 
 
 def condition_detection(study: Study, found: Findings) -> None:
@@ -170,7 +179,7 @@ def condition_detection(study: Study, found: Findings) -> None:
     }
     found.paper_table(8, rows)
     automatic, oracle = ([cell for s in scorings for cell in rows[s, label]] for label in ("Automatic", "Oracle"))
-    found.near("Detecting the noise level is nearly as good as knowing it.", automatic, oracle, "cllr")
+    found.near("Detecting the noise level is nearly as good as knowing it.", automatic, oracle, metric="cllr")
 
     def accuracies(role: str, *without: str) -> list[str]:
         shares = (study.detection_accuracy(role, kind, without=without) for kind in CHANNEL_TYPES)

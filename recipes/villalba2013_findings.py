@@ -22,15 +22,16 @@ MARGIN = 0.1
 
 @dataclass
 class Findings:
-    """What `publish` takes. `source` says what data the figures come from."""
+    """What `publish` takes. `source` names the data, and a verdict is headed by the paper's table before it."""
 
     source: str
     tables: list[tuple[Table, Table | None]] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
+    _heading: str = ""
 
     def paper_table(self, number: int, rows: Rows) -> None:
         """One of the paper's tables in primary cost, beside the published one, and its companion in EER and Cllr."""
-        paper = TABLES[number]
+        paper, self._heading = TABLES[number], f"Table {number}. "
         both = "/" in paper.rows[0][-2]
         caption = f"{paper.caption} ({'minimum/actual' if both else 'actual'} primary cost)"
         ours = _texts(rows, lambda cell: "/".join(f"{cost:.2f}" for cost in _primary_cost(cell)[not both :]))
@@ -41,26 +42,26 @@ class Findings:
     def calibration_table(self, columns: Sequence[str], rows: Rows) -> None:
         """How much of Cllr is lost to calibration."""
         texts = _texts(
-            rows, lambda cell: f"{cell.cllr():.3f} - {cell.min_cllr():.3f} = {cell.cllr() - cell.min_cllr():.3f}"
+            rows, lambda cell: f"{cell.min_cllr():.3f}/{cell.cllr():.3f} ({cell.cllr() - cell.min_cllr():.3f})"
         )
-        self.table("calibration", "Cllr - minimum Cllr, after condition-independent calibration", columns, texts)
+        self.table("calibration", "Minimum/actual Cllr (gap) after condition-independent calibration", columns, texts)
 
     def table(
         self, name: str, caption: str, columns: Sequence[str], rows: list[list[str]], published: Table | None = None
     ) -> None:
         self.tables.append((Table(name, caption, list(columns), rows, self.source), published))
 
-    def lower(self, claim: str, better: Sequence[Cell], worse: Sequence[Cell], metric: Metric = "eer") -> None:
-        """Judge a claim that the metric is lower in `better` than in `worse`, whose cells correspond."""
-        self.verdicts.append(_compare(claim, *_paired(better, worse), metric))
+    def lower(self, claim: str, better: Sequence[Cell], worse: Sequence[Cell]) -> None:
+        """Judge a claim that EER is lower in `better` than in `worse`, whose cells correspond."""
+        self._add(_compare(claim, *_paired(better, worse), "eer"))
 
     def near(
         self,
         claim: str,
         cells: Sequence[Cell],
         rivals: Sequence[Cell],
-        metric: Metric = "eer",
         *,
+        metric: Metric = "eer",
         margin: float = MARGIN,
         either_way: bool = False,
     ) -> None:
@@ -76,9 +77,14 @@ class Findings:
                 low, high = max(low, -high), max(high, -low)
             limit = margin * fmean(getattr(cell, metric)() for cell in second)
             outcome = "holds" if high <= limit else "reversed" if low > limit else "too close to call"
-            shown = f"{'±' if either_way else '+'}{100 * limit:.2f}" if metric == "eer" else f"+{limit:.3f}"
-            verdict = Verdict(claim, outcome, f"{verdict.evidence} The claim allows {shown}.")
-        self.verdicts.append(verdict)
+            shown = ("within ±" if either_way else "below +") + (
+                f"{100 * limit:.2f}" if metric == "eer" else f"{limit:.3f}"
+            )
+            verdict = Verdict(claim, outcome, f"{verdict.evidence} The claim needs the interval {shown}.")
+        self._add(verdict)
+
+    def _add(self, verdict: Verdict) -> None:
+        self.verdicts.append(replace(verdict, claim=self._heading + verdict.claim))
 
 
 def recalibrated(cells: Sequence[Cell]) -> list[Cell]:

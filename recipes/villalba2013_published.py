@@ -68,7 +68,7 @@ TABLES = {
     ),
     3: _table(
         "table3",
-        "Table 3: Known and unknown non-targets, by P_known in the cost and in the compound ratio R'",
+        "Table 3: Known and unknown non-targets, by P_known in DCF and in R'",
         f"""
         DCF        | R'  | {_DETS}
         Unk. (0)   | 0   | 0.24/0.25 | 0.18/0.37 | 0.19/0.21 | 0.23/0.46 | 0.19/0.43
@@ -103,13 +103,13 @@ TABLES = {
     ),
     6: _table(
         "table6",
-        "Table 6: Noise types",
+        "Table 6: Noise types, with HVAC on interviews and one speaker on calls",
         """
-        Test ch. | Dev.  | Clean     | Babble    | HVAC (int.), speaker (phn.) | Noisy env.
-        Int.     | Clean | 0.11/0.12 | 0.25/0.26 | 0.16/0.17                   | n/a
-        Int.     | Noisy | 0.11/0.13 | 0.19/0.20 | 0.16/0.16                   | n/a
-        Phn.     | Clean | 0.05/0.14 | 0.28/0.38 | 0.29/0.52                   | 0.05/0.17
-        Phn.     | Noisy | 0.07/0.21 | 0.18/0.31 | 0.32/0.60                   | 0.09/0.26
+        Test ch. | Dev.  | Clean     | Babble    | HVAC/Spkr | Noisy env.
+        Int.     | Clean | 0.11/0.12 | 0.25/0.26 | 0.16/0.17 | n/a
+        Int.     | Noisy | 0.11/0.13 | 0.19/0.20 | 0.16/0.16 | n/a
+        Phn.     | Clean | 0.05/0.14 | 0.28/0.38 | 0.29/0.52 | 0.05/0.17
+        Phn.     | Noisy | 0.07/0.21 | 0.18/0.31 | 0.32/0.60 | 0.09/0.26
         """,
     ),
     7: _table(

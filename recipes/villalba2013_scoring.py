@@ -16,8 +16,8 @@ from ivkit.plda.channels import NOISE_LEVELS
 from ivkit.recipes.villalba2013_calibration import Scheme, ScoreMap, Trials
 from ivkit.recipes.villalba2013_protocol import Data
 
-LISTS = ("AllLDCID", "1LDCID", "PHN")
-CLASSIFIERS = ("SPLDA", "MCSPLDA simple", "MCSPLDA prog.")
+LISTS: tuple[str, ...] = ("AllLDCID", "1LDCID", "PHN")
+CLASSIFIERS: tuple[str, ...] = ("SPLDA", "MCSPLDA simple", "MCSPLDA prog.")
 CLEAN_SPLDA = "SPLDA clean"
 SCORINGS: dict[str, Rule] = {
     "std.": "multi-session",
@@ -64,13 +64,12 @@ class Scoring:
     test's `det`, `channel_type`, `noise`, `snr_db` and nominal `duration_s`.
     """
 
-    def __init__(self, system: System, data: Data, prior: float) -> None:
-        self.system, self._prior, self._maps = system, prior, {}
+    def __init__(self, system: System, backends: dict[str, Backend], data: Data, prior: float) -> None:
+        self.system, self.backends, self._prior, self._maps = system, backends, prior, {}
         table = system.utterances.with_columns(
             pl.col("sex").fill_null(""), code=system.speaker_codes(system.utterances)
         )
         training = with_role(table, "plda")
-        self.backends = _train_classifiers(system, training)
         with system.experiment.stage("scores"):
             self._lists = _enrollment_lists(with_role(table, "enroll"))
             self.models = self._lists["1LDCID"].group_by("speaker", "sex", "code", maintain_order=True).len()
@@ -151,10 +150,12 @@ class Scoring:
         age = pl.when("old").then(pl.lit("old")).otherwise(pl.lit("new"))
         model_side = models.select(targets=age.cast(pl.Categorical), model_speaker=pl.col("code").cast(pl.Int32))
         trials = model_side[places.models].hstack(test_side[places.tests]).with_columns(target=places.labels)
-        return places, trials, trials.height < np.count_nonzero(allowed)
+        return places, trials, trials.height < int(allowed.sum())
 
 
-def _train_classifiers(system: System, training: pl.DataFrame) -> dict[str, Backend]:
+def train_classifiers(system: System) -> dict[str, Backend]:
+    """The paper's three back ends, and plain PLDA without the noisy copies."""
+    training = with_role(system.utterances, "plda")
     channels = np.eye(2 * NOISE_LEVELS)[training["channel"].to_numpy()]
     choices: list[dict[str, Any]] = [{}, {"channels": channels}, {"channels": channels, "progressive": True}]
     backends = {name: system.backend(training, **choice) for name, choice in zip(CLASSIFIERS, choices, strict=True)}

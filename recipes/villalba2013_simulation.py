@@ -40,6 +40,8 @@ def simulate(experiment: Experiment, table: pl.DataFrame, durations_s: Sequence[
     """Calls and interviews made from `table`, with roles. Tests have the three `durations_s`, longest first."""
     settings, longest_s = experiment.settings, durations_s[0]
     table = table.filter(pl.col("transform").is_null()).select(*SCHEMA)
+    if settings.data.missing == "skip":
+        table = _readable(experiment, table)
     table = divide(table.with_columns(condition=pl.lit(CLEAN)), settings.seed, settings.data.train_subsets)
     # Noise made of speech must hold no voice that a trial asks about.
     others = table.filter(among("speaker", with_role(table, "enroll", "calibration", "test")["speaker"]).not_())
@@ -95,6 +97,20 @@ def divide(table: pl.DataFrame, seed: int, train_subsets: Sequence[str] = ()) ->
         )
     given = sessions.select("session", roles=roles.str.split(" "))
     return table.drop("roles").join(given, on="session", maintain_order="left")
+
+
+def _readable(experiment: Experiment, table: pl.DataFrame) -> pl.DataFrame:
+    """Sessions are ranked and joined by length, so a file without one has to go before the features would skip it."""
+    faulty = []
+    for row in table.iter_slices(1):
+        try:
+            durations(row)
+        except InputError as error:
+            faulty.append(row["id"][0])
+            experiment.progress.record(f"unusable: {faulty[-1]}: {error}")
+    if faulty:
+        experiment.note(f"Skipped {len(faulty):,} of {table.height:,} files as unreadable; the log names them.")
+    return table.filter(~among("id", faulty))
 
 
 def _segments(table: pl.DataFrame, seconds: float, most: int) -> pl.DataFrame:

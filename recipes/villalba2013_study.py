@@ -13,7 +13,8 @@ from ivkit.pipeline.corpora import with_role
 from ivkit.recipes.villalba2013_calibration import Scheme
 from ivkit.recipes.villalba2013_conditions import DETS
 from ivkit.recipes.villalba2013_protocol import Data
-from ivkit.recipes.villalba2013_scoring import MAX_EVALUATION_NONTARGETS, Scoring, Variant
+from ivkit.recipes.villalba2013_scoring import MAX_EVALUATION_NONTARGETS, Scoring, Variant, train_classifiers
+from ivkit.ubm.threads import thread_map
 
 Cell = ScoredTrials | None
 """Trials, or None where the corpus lacks the targets or the non-targets."""
@@ -45,14 +46,15 @@ class Study:
 
     def __init__(self, experiment: Experiment, data: Data, systems: Iterable[System], prior: float) -> None:
         self._experiment, self.source, self.durations_s = experiment, data.source, data.durations_s
-        self.scorings = [Scoring(system, data, prior) for system in systems]
+        backends = {system: train_classifiers(system) for system in systems}  # All first, for `--until plda`.
+        self.scorings = [Scoring(system, trained, data, prior) for system, trained in backends.items()]
         experiment.announce("scores", "scoring and calibration are not cached")
         self.trials = pl.concat(scoring.trials for scoring in self.scorings).rechunk()
         self._llrs = cache(self._compute)
         for scoring in self.scorings:
-            sexes = " and ".join(scoring.models["sex"].unique().sort()).strip()
+            system = f"{'Male' if scoring.models['sex'][0] == 'm' else 'Female'} system: " * (len(self.scorings) > 1)
             for note in scoring.backends["SPLDA"].notes_:
-                experiment.note(f"System for {sexes}: {note}" if len(self.scorings) > 1 else note)
+                experiment.note(system + note)
             if scoring.sampled:
                 experiment.note(
                     f"Each system is judged on a sample of {MAX_EVALUATION_NONTARGETS:,} non-target trials."
@@ -66,8 +68,10 @@ class Study:
 
     def _compute(self, variants: tuple[Variant, ...], calibration: Scheme, p_known: float) -> np.ndarray:
         with self._experiment.stage("scores"):
-            parts = [scoring.llrs(variants, calibration, p_known) for scoring in self.scorings]
-            return np.concatenate(parts, dtype=np.float32)
+            # A thread for each system: the regressions are thousands of small products, which BLAS threads only slow.
+            jobs = self._experiment.workers.jobs
+            parts = thread_map(lambda scoring: scoring.llrs(variants, calibration, p_known), self.scorings, jobs)
+            return np.concatenate(list(parts), dtype=np.float32)
 
     def count(self, *, targets: object = "old", **columns: object) -> int:
         """The number of trials with these values in the columns."""

@@ -151,6 +151,19 @@ def test_corpus_without_three_sessions_for_a_speaker_is_refused(voices, tmp_path
         load_data(experiment_on(tmp_path / "two.csv", tmp_path / "exp"), 6)
 
 
+def test_unreadable_file_is_named_or_skipped(voices, tmp_path):
+    table = read_corpus(voices).utterances
+    (tmp_path / "broken.wav").write_text("no audio")
+    path = pl.when(id=table["id"][0]).then(pl.lit(str(tmp_path / "broken.wav"))).otherwise("path")
+    write_manifest(tmp_path / "broken.csv", table.with_columns(path=path))
+    with pytest.raises(InputError, match=r"broken\.wav"):
+        load_data(experiment_on(tmp_path / "broken.csv", voices.parent / "exp"), 6)
+    experiment = experiment_on(tmp_path / "broken.csv", voices.parent / "exp", **{"data.missing": "skip"})
+    files = {file for source in sources(load_data(experiment, 6).utterances) for file in source.files()}
+    assert str(tmp_path / "broken.wav") not in files
+    assert any(note.startswith("Skipped 1 of") for note in experiment.notes)
+
+
 def study_of(data, voices):
     experiment = experiment_on(voices, voices.parent / "exp", **TINY)
     return Study(
