@@ -157,7 +157,7 @@ class IVectorExtractor(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the working matrices, which are quicker to compute than to send."""
-        return {**super().__getstate__(), "_cached_grams": None}
+        return {**vars(self), "_cached_grams": None}
 
     def __sklearn_clone__(self) -> Self:
         """An untrained extractor with the same trained UBM, which `clone` would otherwise reset."""

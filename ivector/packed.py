@@ -11,7 +11,6 @@ from functools import cache
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import lapack
 
 THREADED_DIM = 128
 """Below this size a factorisation is over before another thread can take the interpreter lock."""
@@ -63,13 +62,16 @@ def add_transposed_product(left: np.ndarray, right: np.ndarray, out: np.ndarray)
 @cache
 def diagonal_positions(dim: int) -> np.ndarray:
     """Where the diagonal lies in a packed matrix."""
-    return np.flatnonzero(lapack.strttf(np.eye(dim, dtype=np.float32), transr="N", uplo="L")[0])
+    packed = np.zeros(dim * (dim + 1) // 2, np.float32)
+    _lapack("strttf", dim, np.eye(dim, dtype=np.float32), dim, packed)
+    return np.flatnonzero(packed)
 
 
 def unpack(packed: np.ndarray, dim: int) -> np.ndarray:
     """The whole symmetric matrix, in float64."""
-    lower = np.tril(lapack.stfttr(dim, packed, transr="N", uplo="L")[0]).astype(np.float64)
-    return lower + np.tril(lower, -1).T
+    upper = np.zeros((dim, dim), np.float32)  # Fortran's lower triangle.
+    _lapack("stfttr", dim, packed, upper, dim)
+    return upper.astype(np.float64) + np.triu(upper, 1).T
 
 
 def add_gram(rows: np.ndarray, packed: np.ndarray) -> None:

@@ -43,7 +43,7 @@ def weighted_gram(loadings: np.ndarray, weights: np.ndarray, jobs: int | None) -
         rows = _flat(loadings[part] * roots[part, None, None])
         return rows.T @ rows
 
-    return np.sum(for_blocks(of_block, len(loadings), COMPONENTS, jobs), axis=0, dtype=np.float64)
+    return sum(for_blocks(of_block, len(loadings), COMPONENTS, jobs), np.zeros(loadings.shape[2:] * 2))
 
 
 def rotate(loadings: np.ndarray, matrix: np.ndarray, jobs: int | None) -> np.ndarray:

@@ -35,7 +35,7 @@ def held_out_trials(system: System) -> list[tuple[System, Scorer, Protocol]]:
     gives them. So a small extractor is trained again without each fold. For a large one that would multiply the run's
     time, and a change of speed makes new voices from the same sessions instead.
     """
-    experiment, settings = system.experiment, system.settings
+    settings = system.settings
     table = with_role(system.utterances, *TRAINING_ROLES)
     # A copy at another speed passes for another speaker, but leaves with the one that it was made from.
     person = pl.col("source").replace_strict(dict(table["id", "speaker"].rows()), default=pl.col("speaker"))
@@ -44,14 +44,14 @@ def held_out_trials(system: System) -> list[tuple[System, Scorer, Protocol]]:
     work = heard.height * settings.ubm.components * settings.ivector.dim * (settings.ivector.dim + 600)
     if retrain and work > RETRAINING_WORK and not (rows["reference"].count() or any(map(is_frames, rows["path"]))):
         copies = _other_voices(rows)
-        system, retrain = System(experiment, concat(table, copies), settings), False
+        system, retrain = system.on(concat(table, copies)), False
         rows = copies.filter(~among("id", system.skipped))
     result = []
     for speakers, protocol in folds(rows, settings.seed):
         unseen, own = ~person.is_in(speakers.implode()), system
         if retrain:
             roles = pl.when(unseen).then("roles").otherwise(pl.col("roles").list.filter(pl.element() != "extractor"))
-            own = System(experiment, table.with_columns(roles=roles), settings)
+            own = system.on(table.with_columns(roles=roles))
         result.append((own, own.scorer(with_role(table, "plda").filter(unseen)), protocol))
     return result
 

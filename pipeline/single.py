@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from ..evaluation import Metrics
+from ..features import FrontEnd
 from .cache.digests import digest, digest_arrays, digest_buffers
 from .corpora import Corpus, Protocol, drop_utterances, overlap_notes, with_protocol, with_role, write_manifest
 from .count_calibration import CountCalibration
@@ -24,11 +25,18 @@ SINGLE_SESSION = "The model was calibrated on single-session data, so its LLRs a
 UNCALIBRATED = "There were too few training speakers to calibrate on, so the scores are not likelihood ratios."
 
 
-def run_system(experiment: Experiment, corpus: Corpus, *, title: str, cautions: Sequence[str] = ()) -> Metrics:
-    """Run the system that the settings describe on `corpus`. `cautions` stay with the model, for `verify` to repeat."""
+def run_system(
+    experiment: Experiment,
+    corpus: Corpus,
+    *,
+    title: str,
+    cautions: Sequence[str] = (),
+    more_front_ends: Sequence[FrontEnd] = (),
+) -> Metrics:
+    """Run the `System` that the settings describe on `corpus`. `cautions` stay with the model, for `verify`."""
     experiment.folder.require_free("utterances.csv", "enroll.txt")
     corpus = with_protocol(corpus, experiment.settings.seed)
-    system = System(experiment, corpus.utterances, fit_sizes=True)
+    system = System(experiment, corpus.utterances, fit_sizes=True, more_front_ends=more_front_ends)
     prepare(system)
     corpus = drop_utterances(corpus, system.skipped)
     protocol, table = corpus.protocol, corpus.utterances
@@ -45,9 +53,8 @@ def run_system(experiment: Experiment, corpus: Corpus, *, title: str, cautions: 
         overlaps = overlap_notes(table, protocol, system.digests(table))
         for note in [*cautions, *corpus.notes, *overlaps, *(scorer.backend.notes_ if scorer.backend else ())]:
             experiment.note(note)
-        extractor = system.extractor if system.uses_ivectors else None
         model = Verifier(
-            system.settings.features, system.ubm, extractor, scorer, calibration, system.fingerprint, cautions
+            [chain.embedder() for chain in system.chains], scorer, calibration, system.fingerprint, cautions
         )
         model.save(experiment.output("model.npz"))
         _write_lists(experiment, table, protocol, scores)
