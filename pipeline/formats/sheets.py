@@ -14,7 +14,7 @@ from .lists import check_text, open_text, quoted
 MAX_TITLE_LINES = 50
 
 # A spreadsheet would run a cell that starts so. An apostrophe in front keeps it text.
-_FORMULA = r"'*[=+\-@\t\r]"
+FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
@@ -49,7 +49,7 @@ def read_sheet(path: Path | str, required: Sequence[str]) -> pl.DataFrame:
         raise InputError(f"{path} has a header but no rows. Check the step that wrote it.")
 
     columns = {name: cells for name, cells in zip(names, zip(*rows, strict=True), strict=True) if name}
-    cleaned = pl.all().str.strip_chars().str.replace(f"^'({_FORMULA})", "${1}").replace("", None)
+    cleaned = pl.all().str.strip_chars().str.replace(f"^'({FORMULA})", "${1}").replace("", None)
     return pl.DataFrame(columns).select(cleaned).with_columns(line=pl.Series(numbers))
 
 
@@ -61,7 +61,7 @@ def write_sheet(path: Path | str, frame: pl.DataFrame, headings: Sequence[str] |
     path = Path(path)
     header = pl.DataFrame([list(headings or frame.columns)], schema=frame.columns, orient="row")
     cell = pl.all()
-    risky = cell.str.contains(f"^{_FORMULA}") & ~cell.str.contains(_NUMBER)
+    risky = cell.str.contains(f"^{FORMULA}") & ~cell.str.contains(_NUMBER)
     cells = pl.concat([header, frame.cast(pl.String)]).select(
         pl.when(risky).then("'" + cell).otherwise(cell).replace("", None).name.keep()
     )

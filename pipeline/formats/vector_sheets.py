@@ -11,10 +11,10 @@ import polars as pl
 
 from ...errors import InputError
 from .lists import open_text, quoted
-from .sheets import _FORMULA, MAX_TITLE_LINES, write_sheet
+from .sheets import FORMULA, MAX_TITLE_LINES, write_sheet
 
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-_GUARD = re.compile(f"^'(?={_FORMULA})")
+_GUARD = re.compile(f"^'(?={FORMULA})")
 
 
 def read_vector_sheet(path: Path) -> tuple[list[str], list[np.ndarray]]:
