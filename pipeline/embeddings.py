@@ -14,8 +14,9 @@ from ..plda.validation import check_choice
 from .formats.backends import StoredBackend, read_backend, write_backend
 from .formats.diarization import DIARIZATION_FILES, write_diarization
 from .formats.kaldi_plda import KALDI_FILES, write_kaldi_plda
-from .formats.lists import quoted, read_groups, read_mapping
+from .formats.lists import read_groups, read_mapping
 from .formats.outputs import refuse_overwrite
+from .formats.quoting import quoted
 from .formats.scores import write_scores
 from .formats.trials import read_trials
 from .formats.vectors import Vectors, read_vectors

@@ -10,9 +10,9 @@ import polars as pl
 
 from ..errors import InputError
 from .corpora import with_role
-from .corpora.table import examples
 from .experiment import Experiment
 from .formats.atomic import replacing
+from .formats.quoting import examples
 from .reports import Report, Table, Verdict
 from .system import System, prepare
 

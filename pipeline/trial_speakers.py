@@ -8,7 +8,8 @@ import polars as pl
 from ..errors import InputError
 from ..evaluation import link_speakers
 from ..evaluation.resampling import MIN_SPEAKERS
-from .formats.lists import quoted, read_mapping
+from .formats.lists import read_mapping
+from .formats.quoting import quoted
 
 # Links are trusted while at most this share of the non-targets ends up within one speaker.
 _MAX_CONTRADICTIONS = 0.05

@@ -8,7 +8,8 @@ import polars as pl
 from ivkit.errors import InputError
 from ivkit.pipeline import Experiment
 from ivkit.pipeline.corpora import AddNoise, Channel, NoiseBank, concat, derive, with_role
-from ivkit.pipeline.corpora.table import among, examples
+from ivkit.pipeline.corpora.table import among
+from ivkit.pipeline.formats.quoting import examples
 
 ORIGINAL, DB15, DB6, TELEPHONE = "original", "15dB", "6dB", "sre12"
 """The values of the `condition` column."""

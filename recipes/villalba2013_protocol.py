@@ -7,7 +7,8 @@ import polars as pl
 from ivkit.errors import InputError
 from ivkit.pipeline import Experiment
 from ivkit.pipeline.corpora import concat, sources, with_role
-from ivkit.pipeline.corpora.table import among, examples, has_role
+from ivkit.pipeline.corpora.table import among, has_role
+from ivkit.pipeline.formats.quoting import examples
 from ivkit.recipes.villalba2013_conditions import CLEAN, CONDITION, development_copies, with_conditions
 from ivkit.recipes.villalba2013_simulation import simulate
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from ...errors import InputError
-from .table import among, examples
+from ..formats.quoting import examples
+from .table import among
 
 
 @dataclass

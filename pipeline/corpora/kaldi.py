@@ -8,9 +8,10 @@ import polars as pl
 
 from ...errors import InputError
 from ..formats.lists import read_groups, read_mapping
+from ..formats.quoting import examples
 from .corpus import Corpus
 from .locations import COMMAND_PREFIX, absolute, exists, is_frames, require_files
-from .table import SCHEMA, SEXES, TRAINING_ROLES, assign_roles, examples, make_table, role_list
+from .table import SCHEMA, SEXES, TRAINING_ROLES, assign_roles, make_table, role_list
 from .trials import read_protocol, train_on_the_rest
 from .wav_scp import parse_conversion
 

@@ -7,10 +7,11 @@ import polars as pl
 
 from ... import features
 from ...errors import InputError
+from ..formats.quoting import examples
 from .corpus import Corpus, Protocol
 from .files import find_files, utterance_id
 from .protocol import ENROLL_UTTERANCES
-from .table import SEXES, TRAINING_ROLES, among, examples, make_table, role_list, with_role
+from .table import SEXES, TRAINING_ROLES, among, make_table, role_list, with_role
 from .trials import make_trials, with_protocol_roles
 
 TRAINING = ("dev-clean", "train-clean-5")

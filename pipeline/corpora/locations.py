@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...errors import InputError
-from .table import examples
+from ..formats.quoting import examples
 
 # Readers make every file's path absolute, so no file name can pass for a command.
 COMMAND_PREFIX = "|"

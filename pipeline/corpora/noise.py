@@ -14,10 +14,11 @@ import xxhash
 
 from ... import features
 from ...errors import InputError
+from ..formats.quoting import examples
 from .files import find_audio, subfolders
 from .source import Source, sources
 from .synthetic import write_wav
-from .table import examples, item_seed
+from .table import item_seed
 
 SIMULATED_FILES = 6
 SIMULATED_SECONDS = 30

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from ..formats.quoting import examples
 from .corpus import Protocol
-from .table import TRAINING_ROLES, among, examples, has_role
+from .table import TRAINING_ROLES, among, has_role
 
 
 def overlap_notes(table: pl.DataFrame, protocol: Protocol, audio: Sequence[str] | None = None) -> list[str]:

@@ -5,9 +5,10 @@ from dataclasses import replace
 import polars as pl
 
 from ...errors import InputError
+from ..formats.quoting import examples
 from .corpus import Corpus, Protocol
 from .overlap import overlap_notes
-from .table import TRAINING_ROLES, adding_role, among, assign_roles, examples, has_role, item_seed, with_role
+from .table import TRAINING_ROLES, adding_role, among, assign_roles, has_role, item_seed, with_role
 from .trials import make_trials, models_by, train_on_the_rest, with_protocol_roles
 
 MIN_SPEAKERS = 4

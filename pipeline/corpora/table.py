@@ -6,6 +6,7 @@ import polars as pl
 import xxhash
 
 from ...errors import InputError
+from ..formats.quoting import examples
 
 TRAINING_ROLES = ("ubm", "extractor", "plda", "calibration", "cohort")
 ROLES = (*TRAINING_ROLES, "enroll", "test")
@@ -94,12 +95,6 @@ def among(column: str, values: Iterable[str]) -> pl.Expr:
 def item_seed(*keys: object) -> int:
     """A seed that depends on `keys` alone: not on the order of rows, the other rows or the process."""
     return xxhash.xxh32_intdigest("\0".join(map(str, keys)).encode())
-
-
-def examples(names: Iterable[object]) -> str:
-    """The first few of `names` and the count of the rest, for a message."""
-    names = list(names)
-    return ", ".join(f"'{name}'" for name in names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def _checked(roles: Sequence[str]) -> list[str]:

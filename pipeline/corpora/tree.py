@@ -5,10 +5,11 @@ from pathlib import Path
 import polars as pl
 
 from ... import features
+from ..formats.quoting import examples
 from .corpus import Corpus
 from .files import find_files, utterance_id
 from .kaldi import read_sexes
-from .table import SCHEMA, examples, make_table
+from .table import SCHEMA, make_table
 
 
 def find_tree_files(root: Path) -> list[tuple[str, ...]]:

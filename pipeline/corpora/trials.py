@@ -7,10 +7,11 @@ import polars as pl
 
 from ...errors import InputError
 from ..formats.lists import read_groups
+from ..formats.quoting import examples
 from ..formats.trials import read_trials
 from .corpus import Protocol
 from .files import utterance_id
-from .table import TRAINING_ROLES, adding_role, among, examples, has_role, item_seed, role_list
+from .table import TRAINING_ROLES, adding_role, among, has_role, item_seed, role_list
 
 
 def models_by(table: pl.DataFrame, column: str) -> dict[str, list[str]]:

@@ -9,7 +9,8 @@ import numpy as np
 from ...errors import InputError
 from .atomic import replacing
 from .kaldi import BINARY_MARK, KaldiReader, encode_array, open_kaldi, split_location
-from .lists import quoted, read_fields
+from .lists import read_fields
+from .quoting import quoted
 
 
 def read_ark(path: Path) -> tuple[list[str], list[np.ndarray]]:

@@ -1,12 +1,12 @@
 """Lists of identifiers, one entry a line: `utt2spk`, `wav.scp`, `segments`, enrolment lists."""
 
 import re
-from collections.abc import Generator, Iterable
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
 
 from ...errors import InputError
+from .quoting import quoted
+from .text import check_text, open_text
 
 Row = tuple[int, list[str]]
 
@@ -14,31 +14,6 @@ Row = tuple[int, list[str]]
 NIST_DECORATION = r"^.*[/\\]|\.(?i:sph)$"
 _NIST_MEMBERS = re.compile(r"[^,]+\.sph:[ab]|[^,]+:[ab](,[^,]+:[ab])+", re.IGNORECASE)
 _HEADER = re.compile(r"(utt|utterance|id|file|path|segment)(_?id)? (spk|speaker|label)(_?id)?", re.IGNORECASE)
-
-
-@contextmanager
-def open_text(path: Path | str) -> Generator[TextIO]:
-    """Open UTF-8 text, with or without a byte-order mark and with any line ends."""
-    try:
-        with Path(path).open(encoding="utf-8-sig") as file:
-            yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as plain text or CSV in UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def check_text(path: Path | str, text: str) -> str:
-    """`text`, unless it holds zero bytes, as binary files and UTF-16 do."""
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text: it holds zero bytes. Save it as plain text in UTF-8.")
-    return text
-
-
-def quoted(text: object) -> str:
-    """`text` in quotes for a message, cut if long."""
-    text = str(text)
-    return repr(text if len(text) <= 200 else text[:200] + "...")
 
 
 def split_line(line: str, separator: str) -> list[str]:

@@ -10,7 +10,9 @@ import polars as pl
 from ...errors import InputError
 from .atomic import replacing
 from .layouts import Layout, Roles, find_layout
-from .lists import NIST_DECORATION, check_text, open_text, quoted
+from .lists import NIST_DECORATION
+from .quoting import quoted
+from .text import check_text, open_text
 
 BLOCK_CHARACTERS = 1 << 23
 MAX_LINE_CHARACTERS = 1 << 16

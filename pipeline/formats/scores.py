@@ -7,8 +7,8 @@ import polars as pl
 
 from ...errors import InputError
 from .layouts import Layout
-from .lists import quoted
 from .pairs import pair_keys, read_pairs, refuse_rows, write_pairs
+from .quoting import quoted
 
 _LAYOUTS = (
     ("model", "test", "score"),  # Kaldi

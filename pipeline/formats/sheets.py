@@ -9,7 +9,8 @@ import polars as pl
 
 from ...errors import InputError
 from .atomic import replacing
-from .lists import check_text, open_text, quoted
+from .quoting import quoted
+from .text import check_text, open_text
 
 MAX_TITLE_LINES = 50
 

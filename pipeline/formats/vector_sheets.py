@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError
-from .lists import open_text, quoted
+from .quoting import quoted
 from .sheets import FORMULA, MAX_TITLE_LINES, write_sheet
+from .text import open_text
 
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _GUARD = re.compile(f"^'(?={FORMULA})")

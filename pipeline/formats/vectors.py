@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...plda.validation import MAX_MAGNITUDE, first_unusable_row
 from .archive import read_npz, write_arrays
 from .kaldi_vectors import archive_of, read_ark, read_scp, write_ark, write_scp
-from .lists import quoted
+from .quoting import quoted
 from .vector_sheets import read_vector_sheet, write_vector_sheet
 
 _READERS = {".ark": read_ark, ".scp": read_scp, ".csv": read_vector_sheet, ".tsv": read_vector_sheet}
