@@ -8,7 +8,7 @@ import polars as pl
 from ivkit.errors import InputError
 from ivkit.pipeline import Experiment
 from ivkit.pipeline.corpora import AddNoise, Channel, NoiseBank, concat, derive, with_role
-from ivkit.pipeline.corpora.table import among
+from ivkit.pipeline.corpora.table import among, keeping_roles
 from ivkit.pipeline.formats.quoting import examples
 
 ORIGINAL, DB15, DB6, TELEPHONE = "original", "15dB", "6dB", "sre12"
@@ -64,7 +64,7 @@ def with_noisy_versions(
 
     seed, parts = experiment.settings.seed, [originals]
     clean = originals.filter(condition=ORIGINAL)
-    roles = clean.select(source="id", roles=_only("plda", "enroll", "test"))
+    roles = clean.select(source="id", roles=keeping_roles("plda", "enroll", "test"))
     parts.append(with_role(copies.drop("roles").join(roles, on="source"), "plda", "enroll", "test"))
     uses: dict[Literal["train", "test"], tuple[str, ...]] = {"train": ("plda", "enroll"), "test": ("test",)}
     for condition, snr_db in SNR_DB.items():
@@ -73,7 +73,7 @@ def with_noisy_versions(
             if (rows := with_role(lacking, *use)).height:
                 step = AddNoise(files=noises(part), snr_db=snr_db)
                 parts.append(
-                    derive(rows, f"{condition}-{part}", step, seed=seed, condition=condition, roles=_only(*use))
+                    derive(rows, f"{condition}-{part}", step, seed=seed, condition=condition, roles=keeping_roles(*use))
                 )
     if telephone_tests.height:
         steps = Channel(), AddNoise(files=noises("test"), snr_db=6, snr_range_db=9, output_filter="mirs")
@@ -83,7 +83,3 @@ def with_noisy_versions(
             "a random handset response, noise at 6 to 15 dB and the modified IRS filter."
         )
     return concat(*parts)
-
-
-def _only(*roles: str) -> pl.Expr:
-    return pl.col("roles").list.eval(pl.element().filter(pl.element().is_in(roles)))

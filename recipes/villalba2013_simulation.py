@@ -22,7 +22,7 @@ from ivkit.pipeline.corpora import (
     talker_files,
     with_role,
 )
-from ivkit.pipeline.corpora.table import among, item_seed
+from ivkit.pipeline.corpora.table import among, item_seeds
 from ivkit.recipes.villalba2013_conditions import CLEAN, ENVIRONMENT, development_copies, noisy_copies
 
 HANDSET = (Channel(spread_db=4, per="utterance"), Filter(name="g712"))
@@ -72,7 +72,7 @@ def divide(table: pl.DataFrame, seed: int, train_subsets: Sequence[str] = ()) ->
     """
     sessions = table.with_columns(seconds=durations(table), extra=among("subset", train_subsets).fill_null(False))
     sessions = sessions.group_by("speaker", "session").agg(pl.first("sex"), pl.sum("seconds"), pl.col("extra").any())
-    lots = pl.Series([item_seed(seed, speaker) for speaker in sessions["speaker"]], dtype=pl.Int64)
+    lots = item_seeds(sessions["speaker"], seed)
     sessions = sessions.with_columns(
         lot=lots, count=pl.len().over("speaker"), extra=pl.col("extra").any().over("speaker")
     )

@@ -8,7 +8,7 @@ from ...errors import InputError
 from ..formats.quoting import examples
 from .corpus import Corpus, Protocol
 from .overlap import overlap_notes
-from .table import TRAINING_ROLES, adding_role, among, assign_roles, has_role, item_seed, with_role
+from .table import TRAINING_ROLES, adding_role, among, assign_roles, has_role, item_seeds, with_role
 from .trials import make_trials, models_by, train_on_the_rest, with_protocol_roles
 
 MIN_SPEAKERS = 4
@@ -80,10 +80,6 @@ def _repeaters(table: pl.DataFrame) -> pl.Series:
     return table.filter(pl.col("session").n_unique().over("speaker") > 1)["speaker"].unique()
 
 
-def _lots(names: pl.Series, seed: int) -> pl.Series:
-    return pl.Series([item_seed(seed, name) for name in names], dtype=pl.Int64)
-
-
 def _evaluation_speakers(table: pl.DataFrame, seed: int) -> pl.Series:
     """A third of the speakers, with the sexes in proportion, and with at most half of those who can give targets."""
     speakers = table.group_by("speaker").agg(pl.col("sex").first()).sort("speaker")
@@ -100,7 +96,7 @@ def _evaluation_speakers(table: pl.DataFrame, seed: int) -> pl.Series:
         )
     wanted = min(max(3, round(count / 3)), count // 2, MAX_EVALUATION_SPEAKERS)
     lot, group = pl.col("lot"), ("sex", "repeats")
-    speakers = speakers.with_columns(lot=_lots(speakers["speaker"], seed), repeats=among("speaker", repeaters))
+    speakers = speakers.with_columns(lot=item_seeds(speakers["speaker"], seed), repeats=among("speaker", repeaters))
     speakers = speakers.sort(((lot.rank("ordinal") - 0.5) / pl.len()).over(group), lot, "speaker")
     targets = speakers.filter("repeats").head(min(wanted, len(repeaters) // 2))
     return pl.concat([targets, speakers.filter(~pl.col("repeats")).head(wanted - targets.height)])["speaker"]
@@ -111,7 +107,7 @@ def _pair(table: pl.DataFrame, seed: int) -> Protocol:
     position = pl.int_range(pl.len())
     table = (
         assign_roles(table, "test")
-        .with_columns(lot=_lots(table["session"], seed), turn=position.over("session"))
+        .with_columns(lot=item_seeds(table["session"], seed), turn=position.over("session"))
         .sort("turn", "lot", "id")  # Sessions take turns, so that the limit leaves as many of them as it can.
         .filter(position.over("speaker") < MAX_UTTERANCES_PER_SPEAKER)
         .sort("id")

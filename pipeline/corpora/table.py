@@ -76,6 +76,11 @@ def adding_role(role: str, where: pl.Expr) -> pl.Expr:
     return pl.when(where & ~has_role(role)).then(pl.concat_list("roles", pl.lit(role))).otherwise("roles")
 
 
+def keeping_roles(*roles: str) -> pl.Expr:
+    """The `roles` column, without any but `roles`."""
+    return pl.col("roles").list.eval(pl.element().filter(pl.element().is_in(roles)))
+
+
 def with_role(table: pl.DataFrame, *roles: str) -> pl.DataFrame:
     """The rows with any of `roles`."""
     return table.filter(has_role(*roles))
@@ -95,6 +100,11 @@ def among(column: str, values: Iterable[str]) -> pl.Expr:
 def item_seed(*keys: object) -> int:
     """A seed that depends on `keys` alone: not on the order of rows, the other rows or the process."""
     return xxhash.xxh32_intdigest("\0".join(map(str, keys)).encode())
+
+
+def item_seeds(names: Iterable[str], *keys: object) -> pl.Series:
+    """`item_seed(*keys, name)` for each of `names`: lots to sort them by."""
+    return pl.Series([item_seed(*keys, name) for name in names], dtype=pl.Int64)
 
 
 def _checked(roles: Sequence[str]) -> list[str]:

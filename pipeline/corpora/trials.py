@@ -11,7 +11,7 @@ from ..formats.quoting import examples
 from ..formats.trials import read_trials
 from .corpus import Protocol
 from .files import utterance_id
-from .table import TRAINING_ROLES, adding_role, among, has_role, item_seed, role_list
+from .table import TRAINING_ROLES, adding_role, among, has_role, item_seed, keeping_roles, role_list
 
 
 def models_by(table: pl.DataFrame, column: str) -> dict[str, list[str]]:
@@ -105,7 +105,7 @@ def read_protocol(table: pl.DataFrame, trials_path: Path, enroll_path: Path | No
 def with_protocol_roles(table: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:
     """Give the roles `enroll` and `test` to exactly the rows that `protocol` uses so."""
     return (
-        table.with_columns(pl.col("roles").list.eval(pl.element().filter(pl.element().is_in(TRAINING_ROLES))))
+        table.with_columns(keeping_roles(*TRAINING_ROLES))
         .with_columns(roles=adding_role("enroll", among("id", protocol.enrollments()["id"])))
         .with_columns(roles=adding_role("test", among("id", protocol.trials["test"].unique())))
     )
