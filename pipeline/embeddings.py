@@ -16,6 +16,7 @@ from .formats.diarization import DIARIZATION_FILES, write_diarization
 from .formats.kaldi_plda import KALDI_FILES, write_kaldi_plda
 from .formats.lists import read_groups, read_mapping
 from .formats.outputs import refuse_overwrite
+from .formats.pairs import places
 from .formats.quoting import quoted
 from .formats.scores import write_scores
 from .formats.trials import read_trials
@@ -94,7 +95,7 @@ def score_trials(
         members = _enrolled_rows(enroll, set(models), rows, skip_missing, notes)
     tests = sorted(name for name in listed["test"].unique() if name in rows)
     models = sorted(members)
-    model_index, test_index = _places(listed["model"], models), _places(listed["test"], tests)
+    model_index, test_index = places(listed["model"], models), places(listed["test"], tests)
     if (missing := (model_index < 0) | (test_index < 0)).any():
         first = int(missing.argmax())
         if missing.all() or not skip_missing:
@@ -180,14 +181,6 @@ def _enrolled_rows(
         notes.append(f"Skipped {len(absent):,} enrolment utterances that have no vector.")
     found = {model: sorted(rows[name] for name in names if name in rows) for model, names in groups.items()}
     return {model: own for model, own in found.items() if own}
-
-
-def _places(column: pl.Series, names: list[str]) -> np.ndarray:
-    """The index in `names` of each entry of a Categorical column, or -1."""
-    codes = column.to_physical().to_numpy()
-    table = np.full(int(codes.max()) + 1, -1, np.intp)
-    table[pl.Series(names, dtype=column.dtype).to_physical().to_numpy()] = np.arange(len(names))
-    return table[codes]
 
 
 def _digests(vectors: np.ndarray) -> np.ndarray:

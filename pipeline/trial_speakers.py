@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..evaluation import link_speakers
 from ..evaluation.resampling import MIN_SPEAKERS
 from .formats.lists import read_mapping
+from .formats.pairs import places
 from .formats.quoting import quoted
 
 # Links are trusted while at most this share of the non-targets ends up within one speaker.
@@ -62,8 +63,5 @@ def find_speakers(trials: pl.DataFrame, utt2spk: Path | str | None = None) -> tu
 def _number(column: pl.Series) -> tuple[list[str], np.ndarray]:
     """The distinct names, sorted so that the order of a list changes nothing, and each row's index among them."""
     column = column.cast(pl.Categorical)
-    names = column.unique().cast(pl.String).sort()
-    codes = names.cast(pl.Categorical).to_physical().to_numpy()
-    index = np.zeros(codes.max() + 1, np.int32)
-    index[codes] = np.arange(len(codes))
-    return names.to_list(), index[column.to_physical().to_numpy()]
+    names = column.unique().cast(pl.String).sort().to_list()
+    return names, places(column, names, np.int32)

@@ -62,6 +62,14 @@ def pair_keys(frame: pl.DataFrame) -> np.ndarray:
     return keys
 
 
+def places(column: pl.Series, names: Sequence[str], dtype: type[np.signedinteger] = np.intp) -> np.ndarray:
+    """The index in `names` of each entry of a Categorical column, or -1. Every name must occur in the column."""
+    codes = column.to_physical().to_numpy()
+    table = np.full(int(codes.max()) + 1, -1, dtype)
+    table[pl.Series(names, dtype=column.dtype).to_physical().to_numpy()] = np.arange(len(names))
+    return table[codes]
+
+
 def write_pairs(path: Path | str, frame: pl.DataFrame) -> None:
     """Write `model`, `test` and further columns, separated by blanks, or by tabs if an identifier holds a blank."""
     names = pl.concat([frame[column].unique().cast(pl.String) for column in ("model", "test")])
