@@ -10,10 +10,10 @@ from ..errors import InputError
 from ..evaluation import GroupedCalibration, OperatingPoint, cllr
 from ..evaluation.calibration import stored
 from .formats.archive import nest, read_arrays, unnest, write_arrays
-from .formats.keys import MAX_CONDITION_VALUES, read_scored_key
+from .formats.keys import read_scored_key
 from .formats.outputs import refuse_overwrite
 from .formats.scores import read_scores, read_scores_for, write_scores
-from .formats.trials import condition_columns, read_trials
+from .formats.trials import MAX_CONDITION_VALUES, condition_columns, read_trials
 
 
 def train_calibration(
@@ -30,7 +30,7 @@ def train_calibration(
 
     `by` names condition columns of the trial list, from coarse to fine, whose cells get functions of their own.
     """
-    OperatingPoint(prior)
+    OperatingPoint(prior)  # Refuses an impossible prior before any file is read.
     refuse_overwrite(model, [*scores, trials])
     by = [name.lower() for name in by]
     key = read_scored_key(scores, trials, skip_missing=skip_missing)

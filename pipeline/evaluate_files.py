@@ -11,9 +11,9 @@ import polars as pl
 from ..evaluation import OPERATING_POINTS, Metrics, ScoredTrials, measure
 from ..evaluation.checks import check_p_known
 from ..evaluation.points import Points, as_points
-from .formats.keys import MAX_CONDITION_VALUES, read_scored_key
+from .formats.keys import read_scored_key
 from .formats.outputs import refuse_overwrite
-from .formats.trials import condition_columns
+from .formats.trials import MAX_CONDITION_VALUES, condition_columns
 from .reports import Report
 from .trial_speakers import find_speakers
 
@@ -51,10 +51,10 @@ def evaluate_files(
     if report is not None:
         refuse_overwrite(report, [scores, trials, utt2spk])
     key = read_scored_key([scores], trials, skip_missing=skip_missing)
-    *speakers, speaker_note = find_speakers(key.trials, utt2spk)
+    model_speakers, test_speakers, speaker_note = find_speakers(key.trials, utt2spk)
     primary = points == OPERATING_POINTS["sre12"]
     known = key.trials["known"].to_numpy() if primary and "known" in key.trials else None
-    everything = ScoredTrials(key.scores[:, 0], key.trials["target"].to_numpy(), speakers[0], speakers[1], known)
+    everything = ScoredTrials(key.scores[:, 0], key.trials["target"].to_numpy(), model_speakers, test_speakers, known)
     notes = list(key.notes)
     masks = dict(_conditions(key.trials, notes))
 

@@ -11,9 +11,6 @@ from ...errors import InputError
 from .scores import read_scores_for
 from .trials import read_trials
 
-# A column with more values than this holds measurements or identifiers, not conditions.
-MAX_CONDITION_VALUES = 50
-
 
 @dataclass(frozen=True)
 class ScoredKey:

@@ -7,6 +7,9 @@ import polars as pl
 from .layouts import FLAGS, LABELS, TARGET_LABELS, Layout
 from .pairs import read_pairs, refuse_rows, write_pairs
 
+# A column with more values than this holds measurements or identifiers, not conditions.
+MAX_CONDITION_VALUES = 50
+
 _LAYOUTS = (
     ("model", "test", "label"),  # Kaldi
     ("label", "model", "test"),  # VoxCeleb
