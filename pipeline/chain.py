@@ -130,7 +130,7 @@ class Chain:
         if sizes:
             chosen = " and ".join(f"{name}={size}" for name, size in sizes.items())
             self.experiment.note(
-                f"{utterances:,} training utterances are too few for the default sizes: using {chosen}."
+                f"{utterances:,} training utterances with {frames:,} frames of speech support {chosen}."
             )
         settings = self._settings.change(sizes)
         Needs.of(settings, self._table).require(self.experiment.folder.cache)

@@ -67,6 +67,10 @@ class Experiment(Generic[AnySettings]):
         self._forced: set[Path] = set()
         self._retired = self.dry_run
 
+    def suggest(self, changes: Mapping[str, Any]) -> None:
+        """Change settings, by dotted name, except those that the user chose."""
+        self.settings = self.settings.change({name: value for name, value in changes.items() if name not in self.given})
+
     def corpus(self) -> Corpus:
         """The corpus at `--data`."""
         if self.data is None:

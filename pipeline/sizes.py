@@ -13,7 +13,7 @@ from .corpora import durations, with_role
 from .progress import size_text
 from .settings import Settings
 
-FRAMES_PER_COMPONENT = 1000
+FRAMES_PER_COMPONENT = {"diagonal": 1000, "full": 24_000}
 UTTERANCES_PER_DIM = 5
 PROGRAM_BYTES = 0.5e9
 SPEECH_SHARE = 0.8
@@ -26,7 +26,9 @@ def supported_sizes(
     """Lower sizes, by dotted name, for those that the training set cannot support and the user did not set."""
     components = settings.ubm.components
     if "ubm.components" not in given:
-        components = min(components, 1 << max(1, (frames // FRAMES_PER_COMPONENT).bit_length() - 1))
+        components = min(
+            components, 1 << max(1, (frames // FRAMES_PER_COMPONENT[settings.ubm.covariance]).bit_length() - 1)
+        )
     dim = settings.ivector.dim
     if "ivector.dim" not in given:
         dim = min(dim, max(2, utterances // UTTERANCES_PER_DIM, settings.plda.lda_dim or 0), components * frame_dim)
