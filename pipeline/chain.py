@@ -18,6 +18,7 @@ from .corpora.locations import is_frames
 from .corpora.table import among
 from .embedder import Embedder
 from .experiment import Experiment, Stopped
+from .progress import describe_faults
 from .scoring import Groups, pooled_statistics
 from .settings import Settings
 from .sizes import Needs, supported_sizes
@@ -32,7 +33,6 @@ STEPS = {
     "extractor": "_extractor",
     "ivectors": "_ivectors",
 }
-FAULTS_SHOWN = 50
 
 
 class Chain:
@@ -87,12 +87,7 @@ class Chain:
         ours = faulty.filter(among("source", self._table["id"]), ~among("source", faults))["id"]
         theirs = faulty.filter(~among("id", ours), ~among("source", faults).fill_null(False))["id"]
         if len(theirs) and self._settings.data.missing == "error":
-            lines = [f"  {name}: {faults[name]}" for name in theirs[:FAULTS_SHOWN]]
-            rest = [f"  and {len(theirs) - FAULTS_SHOWN} more, in the log"] * (len(theirs) > FAULTS_SHOWN)
-            heading = (
-                f"{len(theirs)} of {self._table.height} utterances are unusable. Mend them, or pass --missing skip."
-            )
-            raise InputError("\n".join([heading, *lines, *rest]))
+            raise InputError(describe_faults([f"{name}: {faults[name]}" for name in theirs], self._table.height))
         if faults:
             self.experiment.note(
                 f"Skipped {len(faults)} of {self._table.height} utterances as unusable; the log names them."

@@ -1,7 +1,10 @@
 """Running shard functions on a Dask cluster whose workers see the same folders."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
@@ -10,7 +13,7 @@ from ..ubm.threads import single_threaded_blas
 from .workers import Result, Workers
 
 try:
-    from distributed import Client, Future, get_worker
+    from distributed import Client, Future, KilledWorker, get_worker
 except ImportError:
     raise InputError('--scheduler needs Dask. In a clone of ivkit, run: pip install ".[dask]"') from None
 
@@ -18,12 +21,18 @@ except ImportError:
 class Cluster(Workers):
     """The workers of the scheduler at `address`. Work that a lost worker held is done again by the others."""
 
-    def __init__(self, address: str, jobs: int | None = None) -> None:
+    def __init__(self, address: str, shared_file: Path, jobs: int | None = None) -> None:
         super().__init__(jobs)
         try:
             self.client = Client(address, timeout="10s", set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}. Start `dask scheduler`.") from None
+        if not self.client.nthreads():
+            print(f"waiting for a worker to join {address}", file=sys.stderr)
+            self.client.wait_for_workers(1)
+        if not all(self.client.run(shared_file.exists).values()):
+            self.close()
+            raise InputError(f"Not every worker sees {shared_file.parent}. Put --exp-dir on a shared file system.")
 
     def _ship(self, shared: Any) -> Future:
         """Send a model once. As a task's result, unlike scattered data, it outlives the worker that holds it."""
@@ -36,7 +45,7 @@ class Cluster(Workers):
     ) -> Iterator[Result]:
         shipped = self._ship(shared)
         futures = [self.client.submit(_run, function, _Parcel(shard), shipped, pure=False) for shard in shards]
-        return (future.result() for future in futures)
+        return (_result(future) for future in futures)
 
     def e_step(self, model: Trainable, batches: Iterable[Any]) -> Sums:
         """Each worker folds a run of batches into one accumulator, and the accumulators add in pairs on the workers."""
@@ -56,10 +65,20 @@ class Cluster(Workers):
         ]
         while len(parts) > 1:
             parts = [*parts[2:], self.client.submit(_add, parts[0], parts[1], pure=False)]
-        return {name: array if array.flags.writeable else array.copy() for name, array in parts[0].result().items()}
+        return {name: array if array.flags.writeable else array.copy() for name, array in _result(parts[0]).items()}
 
     def close(self) -> None:
         self.client.close()
+
+
+def _result(future: Future) -> Any:
+    try:
+        return future.result()
+    except (KilledWorker, CancelledError) as error:
+        raise InputError(
+            f"The cluster could not finish a task: {error}. Check the scheduler and the workers' memory, "
+            "and run again to go on from the finished work."
+        ) from None
 
 
 class _Parcel:

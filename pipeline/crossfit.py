@@ -6,13 +6,13 @@ import polars as pl
 
 from .corpora import TRAINING_ROLES, Protocol, Speed, assign_roles, concat, derive, make_trials, with_role
 from .corpora.locations import is_frames
-from .corpora.table import among, item_seed
+from .corpora.table import among, item_seeds
 from .scoring import Scorer
 from .system import System
 
 FOLDS = 5
 ENROLL_COUNTS = (1, 2, 5)
-SPEED_CHANGE = 0.1
+MAX_SPEED_CHANGE = 0.1
 RETRAINING_WORK = 2e11
 """Roughly the operations of training an extractor once, up to which it is trained for each fold too."""
 
@@ -28,12 +28,13 @@ def has_cross_session_targets(table: pl.DataFrame) -> bool:
     return table.filter(pl.col("session").n_unique().over("speaker") > 1)["speaker"].n_unique() >= 2
 
 
-def held_out_trials(system: System) -> list[tuple[System, Scorer, Protocol]]:
+def held_out_trials(system: System) -> Iterator[tuple[System, Scorer, Protocol]]:
     """For each fold: a system and a scorer to which the fold's voices are new, and the trials among them.
 
     An extractor fits its training speakers so closely that their scores are unlike a stranger's, whichever back end
     gives them. So a small extractor is trained again without each fold. For a large one that would multiply the run's
-    time, and a change of speed makes new voices from the same sessions instead.
+    time, and a change of speed makes new voices from the same sessions instead. The fewer utterances the extractor
+    has for each dimension, the closer its fit, and the larger that change is made.
     """
     settings = system.settings
     table = with_role(system.utterances, *TRAINING_ROLES)
@@ -43,17 +44,20 @@ def held_out_trials(system: System) -> list[tuple[System, Scorer, Protocol]]:
     retrain = system.uses_ivectors and not rows.filter(among("speaker", heard["speaker"])).is_empty()
     work = heard.height * settings.ubm.components * settings.ivector.dim * (settings.ivector.dim + 600)
     if retrain and work > RETRAINING_WORK and not (rows["reference"].count() or any(map(is_frames, rows["path"]))):
-        copies = _other_voices(rows)
+        copies = _other_voices(rows, min(MAX_SPEED_CHANGE, round(settings.ivector.dim / heard.height, 3)))
         system, retrain = system.on(concat(table, copies)), False
         rows = copies.filter(~among("id", system.skipped))
-    result = []
     for speakers, protocol in folds(rows, settings.seed):
         unseen, own = ~person.is_in(speakers.implode()), system
+        training = with_role(table, "plda").filter(unseen)
+        others = training["speaker"].n_unique()
+        if not 2 <= others < training.height:  # Without this fold, nothing shows how speakers differ or vary.
+            continue
         if retrain:
             roles = pl.when(unseen).then("roles").otherwise(pl.col("roles").list.filter(pl.element() != "extractor"))
             own = system.on(table.with_columns(roles=roles))
-        result.append((own, own.scorer(with_role(table, "plda").filter(unseen)), protocol))
-    return result
+        lda_dim = settings.plda.lda_dim and min(settings.plda.lda_dim, others - 1)
+        yield own, own.scorer(training, lda_dim=lda_dim), protocol
 
 
 def _calibration_rows(table: pl.DataFrame, seed: int) -> pl.DataFrame:
@@ -65,17 +69,16 @@ def _calibration_rows(table: pl.DataFrame, seed: int) -> pl.DataFrame:
     return rows.filter(few, turn.over("session") < MAX_UTTERANCES_PER_SESSION).sort("id")
 
 
-def _other_voices(rows: pl.DataFrame) -> pl.DataFrame:
+def _other_voices(rows: pl.DataFrame, change: float) -> pl.DataFrame:
     """Men's voices go up and women's down, so that they stay natural."""
     faster = (pl.col("sex") == "m").fill_null(pl.col("speaker").rank("dense") % 2 == 0)
-    parts = ((rows.filter(faster), 1 + SPEED_CHANGE), (rows.filter(~faster), 1 - SPEED_CHANGE))
+    parts = ((rows.filter(faster), 1 + change), (rows.filter(~faster), 1 - change))
     return concat(*(derive(part, "calibration", Speed(factor=factor), roles=["calibration"]) for part, factor in parts))
 
 
 def _speakers(table: pl.DataFrame, seed: int) -> pl.DataFrame:
     speakers = table.group_by("speaker").agg(pl.col("sex").min(), repeats=pl.col("session").n_unique() > 1)
-    lots = pl.Series([item_seed(seed, "fold", speaker) for speaker in speakers["speaker"]], dtype=pl.Int64)
-    return speakers.with_columns(lot=lots)
+    return speakers.with_columns(lot=item_seeds(speakers["speaker"], seed, "fold"))
 
 
 def folds(table: pl.DataFrame, seed: int) -> Iterator[tuple[pl.Series, Protocol]]:

@@ -12,6 +12,7 @@ from .cache.upkeep import Usage, drop_unused, usage
 
 LEDGER = ".ivkit.json"
 LOG = "ivkit.log"
+TAG = "CACHEDIR.TAG"
 PREVIOUS = "previous"
 USUAL_OUTPUTS = ("scores.txt", "trials.txt", "model.npz", "results.json", "report.html", LOG)
 
@@ -44,12 +45,16 @@ class Folder:
         finally:
             lock.release()
 
-    def begin(self) -> Path:
+    def begin(self, data: Path | None) -> Path:
         """Check that the usual results have room, tag the cache for corpus readers and backups, and give the log."""
         self.require_free(*USUAL_OUTPUTS)
-        if not (self.cache / "CACHEDIR.TAG").exists():
+        if not (self.path / LEDGER).exists() and any(self.cache.glob("*")) and not (self.cache / TAG).exists():
+            raise InputError(f"{self.cache} was not written by ivkit. Move it, or use another --exp-dir.")
+        if data and data.resolve() in (self.path / name for name in self._written()):
+            raise InputError(f"{data} is a result that this run would replace. Copy it to another name, and give that.")
+        if not (self.cache / TAG).exists():
             self.cache.mkdir(exist_ok=True)
-            (self.cache / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
+            (self.cache / TAG).write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
         return self.claim(LOG)
 
     def _written(self) -> list[str]:

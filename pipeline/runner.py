@@ -13,7 +13,7 @@ from ..errors import InputError
 from .cache.items import DamagedError
 from .cache.upkeep import record_use
 from .experiment import STAGES, Experiment, Stopped
-from .folder import Folder
+from .folder import TAG, Folder
 from .progress import size_text
 from .settings import Settings
 from .workers import Workers
@@ -52,11 +52,11 @@ class Recipe:
             workers, log = Workers(jobs), None
             if not dry_run:
                 stack.enter_context(folder.locked())
-                log = folder.begin()
+                log = folder.begin(data)
             if scheduler and not dry_run:
                 from .cluster import Cluster
 
-                workers = Cluster(scheduler, jobs)
+                workers = Cluster(scheduler, folder.cache / TAG, jobs)
             stack.callback(workers.close)
             damaged: set[str] = set()
             while True:
@@ -75,13 +75,15 @@ class Recipe:
 
     def _attempt(self, experiment: Experiment) -> None:
         complete = False
-        with suppress(Stopped):
-            self.function(experiment)
-            complete = True
+        try:
+            with suppress(Stopped):
+                self.function(experiment)
+                complete = True
+        finally:
+            if not experiment.dry_run:
+                record_use(experiment.folder.cache, experiment.entries.values(), complete=complete)
         if experiment.dry_run:
             print(_plan(experiment))
-        else:
-            record_use(experiment.folder.cache, experiment.entries.values(), complete=complete)
 
     def main(self) -> None:
         """Run the script that defines this recipe as `ivkit run` would, with the options on its command line."""

@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..features import FrontEnd, remove_crosstalk, remove_interviewer, signal_quality
 from ..ivector import IVectorExtractor
 from ..ubm import UBM, Statistics
+from ..ubm.model import thin
 from ..ubm.statistics import collect
 from .cache.items import Item, NewItem, write_shard
 from .corpora import Source
@@ -50,7 +51,7 @@ def make_features(shard: Sequence[tuple[str, Source]], shared: tuple[Path, Front
 
 def load_frames(features: Sequence[Item], stride: int) -> np.ndarray:
     """Every `stride`-th frame, as one array."""
-    return np.concatenate([item.read()[::stride].copy() for item in features])
+    return np.concatenate([thin(item.read(), stride) for item in features])
 
 
 def load_statistics(stored: Sequence[Item]) -> Statistics:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from ..errors import InputError
 from ..evaluation import Metrics
 from ..features import FrontEnd
 from .cache.digests import digest, digest_arrays, digest_buffers
@@ -18,6 +19,7 @@ from .formats.scores import write_scores
 from .formats.trials import write_trials
 from .reports import Report, format_metrics
 from .scoring import Scorer
+from .settings import PldaSettings
 from .system import System, indexed, prepare
 from .verifier import Verifier
 
@@ -36,6 +38,7 @@ def run_system(
     """Run the `System` that the settings describe on `corpus`. `cautions` stay with the model, for `verify`."""
     experiment.folder.require_free("utterances.csv", "enroll.txt")
     corpus = with_protocol(corpus, experiment.settings.seed)
+    _require_trainable(experiment.settings.plda, with_role(corpus.utterances, "plda"))
     system = System(experiment, corpus.utterances, fit_sizes=True, more_front_ends=more_front_ends)
     prepare(system)
     corpus = drop_utterances(corpus, system.skipped)
@@ -59,6 +62,21 @@ def run_system(
         model.save(experiment.output("model.npz"))
         _write_lists(experiment, table, protocol, scores)
         return _write_results(system, protocol, scores, title)
+
+
+def _require_trainable(plda: PldaSettings, training: pl.DataFrame) -> None:
+    """What the back end would refuse, as far as the table shows it, before the long stages."""
+    speakers = training["speaker"].n_unique()
+    if plda.scorer == "plda" and speakers == training.height:
+        raise InputError(
+            f"Each of the {speakers} training speakers has one recording, so PLDA cannot learn how a speaker varies. "
+            "Check the speaker labels, add recordings, or set plda.scorer=cosine."
+        )
+    if plda.lda_dim and plda.lda_dim >= speakers:
+        raise InputError(
+            f"plda.lda_dim is {plda.lda_dim}, but {speakers} training speakers allow at most {speakers - 1}. "
+            "Lower it or add speakers."
+        )
 
 
 def _enroll_counts(protocol: Protocol) -> np.ndarray:

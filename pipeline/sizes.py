@@ -16,6 +16,7 @@ from .settings import Settings
 FRAMES_PER_COMPONENT = {"diagonal": 1000, "full": 24_000}
 UTTERANCES_PER_DIM = 5
 PROGRAM_BYTES = 0.5e9
+VECTOR_BYTES = 32  # For each value of a vector, with the back end's float64 copies.
 SPEECH_SHARE = 0.8
 SAMPLED_ROWS = 100
 
@@ -56,7 +57,7 @@ class Needs(NamedTuple):
                 continue  # The features stage names every unusable file at once.
         frames = table.height * sum(seconds) / max(1, len(seconds)) * SPEECH_SHARE * 1000 / settings.features.shift_ms
         disk = 4 * frames * frame_dim + supervector * (with_role(table, "extractor").height + 3 * dim)
-        return cls(PROGRAM_BYTES + memory, disk + 4 * dim * table.height)
+        return cls(PROGRAM_BYTES + memory + VECTOR_BYTES * dim * table.height, disk + 4 * dim * table.height)
 
     def require(self, cache: Path) -> None:
         """Refuse a job that this machine cannot hold. What is in `cache` counts as room, as most of it is reused."""

@@ -92,15 +92,21 @@ def features(
                 faults[source.id] = lacking[0]
             else:
                 keys[source.id] = digest(source.describe(digests))
+        # A fault that stops the run is tried again next time, because the remedy may be to install a decoder.
+        skipped = {keys.get(source.id) for source in rows if source.transform or settings.data.missing == "skip"}
+        known = {key: fault for key, fault in entry.record.get("faults", {}).items() if key in skipped}
         origins: dict[Any, dict[str, Any]] = {}
         for source in rows:
-            if source.id in keys and keys[source.id] not in entry.items:
+            if source.id in keys and keys[source.id] not in entry.items and keys[source.id] not in known:
                 origins.setdefault(source.origin, {})[keys[source.id]] = source
         missing = [pair for copies in origins.values() for pair in copies.items()]
         work = split(missing, [1 / SHARD_UTTERANCES] * len(missing))
         with suppress(Stopped):
             failed = _fill(experiment, entry, shards.make_features, work, settings.features, quality)
-            faults.update({name: failed[key] for name, key in keys.items() if key in failed})
+            if failed:
+                entry.note(faults=entry.record.get("faults", {}) | failed)
+            known |= failed
+        faults |= {name: known[key] for name, key in keys.items() if key in known and key not in entry.items}
         keys = {name: key for name, key in keys.items() if key in entry.items}
         return dict(zip(keys, _take(entry, keys.values()), strict=True)), faults
 

@@ -126,10 +126,10 @@ class System:
         )
         return Backend.from_state(state)
 
-    def scorer(self, training: pl.DataFrame | None = None) -> Scorer:
-        """What the settings score with, trained on `training` (default: the role `plda`)."""
+    def scorer(self, training: pl.DataFrame | None = None, **changes: Any) -> Scorer:
+        """What the settings score with, trained as by `backend`."""
         plda = self.settings.plda
-        return Scorer(self.backend(training) if self.uses_ivectors else None, plda.rule, plda.relevance)
+        return Scorer(self.backend(training, **changes) if self.uses_ivectors else None, plda.rule, plda.relevance)
 
     def evaluate(self, protocol: Protocol, backend: Backend | None = None, rule: Rule | None = None) -> ScoredTrials:
         """Uncalibrated scores of a protocol's trials, in their order. Defaults come from the settings."""

@@ -9,15 +9,16 @@ from typing import Self
 import numpy as np
 
 from ..errors import InputError
+from ..ivector.extractor import BATCH_UTTERANCES
 from ..plda import RULES, Backend
 from ..ubm import UBM
+from ..ubm.model import BATCH_FRAMES
 from ..ubm.threads import thread_map
 from .count_calibration import CountCalibration
 from .embedder import Audio, Embedder
 from .formats.archive import nest, read_arrays, unnest, write_arrays
+from .progress import describe_faults
 from .scoring import Groups, Scorer
-
-UTTERANCES_AT_A_TIME = 256
 
 Frames = Sequence[np.ndarray]
 """One utterance's features from each front end."""
@@ -34,24 +35,47 @@ class Verifier:
     cautions: Sequence[str] = ()
 
     def extract(self, audio: Sequence[Audio], *, side: int | None = None) -> np.ndarray:
-        """I-vectors, (recordings, dim). `side` picks a channel, from 0."""
+        """I-vectors, (recordings, dim). `side` picks a channel, from 0. All unusable recordings are named at once."""
+        vectors, faults = self.extract_usable(audio, side=side)
+        if faults:
+            raise InputError(describe_faults(list(faults.values()), len(audio)))
+        return vectors
+
+    def extract_usable(self, audio: Sequence[Audio], *, side: int | None = None) -> tuple[np.ndarray, dict[int, str]]:
+        """The i-vectors of the usable recordings, and what is wrong with each other one, by its place in `audio`."""
         _require_list(audio)
-        batches = (audio[start : start + UTTERANCES_AT_A_TIME] for start in range(0, len(audio), UTTERANCES_AT_A_TIME))
-        given = _Given(self.embedders)
-        return np.concatenate([given.vectors(self._features(batch, side, judge=False)) for batch in batches])
+
+        def attempt(one: Audio) -> Frames | InputError:
+            try:
+                return self._features(one, side, judge=False)
+            except InputError as error:
+                return error
+
+        given, faults, parts, batch, frames = _Given(self.embedders), {}, [], [], 0
+        for place, result in enumerate(thread_map(attempt, audio)):
+            if isinstance(result, InputError):
+                faults[place] = str(result)
+                continue
+            batch.append(result)
+            frames += len(result[0])
+            if len(batch) == BATCH_UTTERANCES or frames > BATCH_FRAMES:
+                parts.append(given.vectors(batch))
+                batch, frames = [], 0
+        return np.concatenate([*parts, given.vectors(batch)]), faults
 
     def verify(
         self, enroll: Sequence[Audio], test: Audio, *, enroll_side: int | None = None, test_side: int | None = None
     ) -> float:
         """The natural-log likelihood ratio that `test` has the speaker of the `enroll` recordings."""
         _require_list(enroll)
-        model, tests = self._features(enroll, enroll_side, judge=True), self._features([test], test_side, judge=True)
+        model = [self._features(one, enroll_side, judge=True) for one in enroll]
+        tests = [self._features(test, test_side, judge=True)]
         first = np.zeros(1, int)
         score = self.scorer.score(_Given(self.embedders), [model], tests, first, first)
         return float(self.calibration.transform(score, np.array([len(model)]))[0])
 
-    def _features(self, audio: Sequence[Audio], side: int | None, *, judge: bool) -> list[Frames]:
-        return list(thread_map(lambda one: [each.features(one, side, judge=judge) for each in self.embedders], audio))
+    def _features(self, audio: Audio, side: int | None, *, judge: bool) -> Frames:
+        return [embedder.features(audio, side, judge=judge) for embedder in self.embedders]
 
     def save(self, path: str | Path) -> None:
         """Write `model.npz`."""

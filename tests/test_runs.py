@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from ivkit.pipeline import Folder, stages
+from ivkit.pipeline import Folder, crossfit, stages
 from ivkit.recipes import baseline as baseline_script
 from ivkit.recipes.baseline import baseline
 
@@ -85,6 +85,7 @@ def test_a_second_run_computes_nothing_even_from_a_moved_corpus(rerun, copied):
         ({"plda.rule": "multi-session"}, {"scores"}),
         ({"plda.rule": "pooled-session"}, {"scores"}),
         ({"plda.scorer": "gmm-ubm"}, {"scores"}),
+        ({"plda.lda_dim": 12}, {"plda", "scores"}),
         ({"plda.length_norm": False}, {"plda", "scores"}),
         ({"plda.normalization": "adaptive"}, {"plda", "scores"}),
         ({"ivector.dim": 10}, {"extractor", "ivectors", "plda", "scores"}),
@@ -258,6 +259,7 @@ def test_a_users_file_with_the_name_of_a_result_is_not_replaced(ivkit, voices, t
         (["--set", "ubm.components"], "KEY=VALUE"),
         (["--set", "features.shift_ms=0"], "features.shift_ms is 0"),
         (["--set", "plda.rule=best"], "ivector-average"),
+        (["--set", "plda.lda_dim=13"], "13 training speakers allow at most 12"),
         (["--until", "ivector"], "The stages are"),
         (["--set", "ubm.components=16384", "--set", "ivector.dim=2000"], "of memory"),
     ],
@@ -266,6 +268,31 @@ def test_bad_settings_are_named_before_anything_is_touched(ivkit, voices, folder
     result = ivkit("run", "baseline", "--data", voices, "--exp-dir", folder, *options)
     assert (result.status, message in result.err) == (2, True)
     assert (folder / "scores.txt").exists()
+
+
+def test_a_users_cache_folder_and_a_result_given_as_data_are_left_alone(ivkit, voices, folder, tmp_path):
+    (tmp_path / "mine/cache").mkdir(parents=True)
+    (tmp_path / "mine/cache/used.json").write_text("mine")
+    assert "not written by ivkit" in ivkit("run", "baseline", "--data", voices, "--exp-dir", tmp_path / "mine").err
+    assert "would replace" in ivkit("run", "baseline", "--data", folder / "utterances.csv", "--exp-dir", folder).err
+    assert (folder / "utterances.csv").exists()
+
+
+@pytest.mark.parametrize(("speakers", "repeaters"), [(4, 4), (6, 6), (10, 2)])
+def test_very_small_corpora_train(voices, tmp_path, speakers, repeaters):
+    for number, speaker in enumerate(sorted(voices.iterdir())[:speakers]):
+        (tmp_path / "data" / speaker.name).mkdir(parents=True)
+        for file, path in enumerate(sorted(speaker.rglob("*.wav"))[: 9 if number < repeaters else 1]):
+            shutil.copy(path, tmp_path / "data" / speaker.name / f"{file}.wav")
+    baseline.run(data=tmp_path / "data", exp_dir=tmp_path / "exp")
+    assert np.isfinite(scores(tmp_path / "exp")).all()
+
+
+def test_a_large_extractor_is_calibrated_on_other_voices_and_not_trained_again(voices, tmp_path, monkeypatch):
+    monkeypatch.setattr(crossfit, "RETRAINING_WORK", 0)
+    computed = baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL).computed
+    assert (len(computed["extractor"]), len(computed["features"])) == (1, 2)
+    assert "not likelihood ratios" not in (tmp_path / "results.json").read_text()
 
 
 def test_a_job_too_large_for_the_disk_is_named(ivkit, voices, tmp_path, monkeypatch):
@@ -295,6 +322,11 @@ def test_unusable_files_are_listed_together_and_can_be_skipped(ivkit, copied, fo
     assert all(str(path.relative_to(copied)) in result.err for path in (empty, silent, text))
     assert ivkit(*arguments, "--missing", "skip").status == 0
     assert json.loads((folder / "results.json").read_text())["skipped_utterances"] == 3
+    assert "running" not in ivkit(*arguments, "--missing", "skip").err
+    extract = ("extract", folder / "model.npz", copied, "-o", folder / "vectors.npz")
+    assert all(str(path) in ivkit(*extract).err for path in (empty, silent, text))
+    assert ivkit(*extract, "--missing", "skip").status == 0
+    assert len(np.load(folder / "vectors.npz")["ids"]) == 177
 
 
 def test_one_recording_under_two_names_is_reported(rerun, copied, folder):

@@ -172,6 +172,11 @@ class UBM(BaseEstimator):
         return cls(state["weights"].size, covariance=covariance).restore(state)
 
 
+def thin(frames: np.ndarray, stride: int) -> np.ndarray:
+    """A copy of every `stride`-th frame. The first depends on the length, or onsets would be taken too often."""
+    return frames[len(frames) % stride :: stride].copy()
+
+
 def _check_frames(frames: np.ndarray, number: int, dim: int | None) -> None:
     if np.ndim(frames) != 2 or dim not in (None, frames.shape[1]):
         raise InputError(f"Utterance {number} has shape {np.shape(frames)}, but must be (frames, {dim or 'dim'}).")
@@ -208,7 +213,7 @@ class _Batches:
     def __iter__(self) -> Iterator[np.ndarray]:
         batch, size = [], 0
         for frames in self.utterances:
-            batch.append(frames[:: self.stride])
+            batch.append(thin(frames, self.stride))
             size += len(batch[-1])
             if size >= BATCH_FRAMES:
                 yield np.concatenate(batch)

@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,11 +18,13 @@ def extract(
     audio: Annotated[list[Path], typer.Argument(help="Audio files, or folders of them.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="VECTORS", help="An .npz, .ark, .scp or .csv.")],
     side: Side = None,
+    missing: Annotated[Literal["error", "skip"], typer.Option(help="Stop at unusable audio, or skip it.")] = "error",
 ) -> None:
     """Write the i-vector of each recording. Its identifier is its path as given, or its path within a given folder."""
     from ..corpora import find_audio, utterance_id
     from ..formats.outputs import refuse_overwrite
     from ..formats.vectors import Vectors, check_output, write_vectors
+    from ..progress import describe_faults
     from ..verifier import Verifier
 
     check_output(output)
@@ -36,7 +38,13 @@ def extract(
             files[name] = path
     refuse_overwrite(output, [model, *files.values()])
     verifier = Verifier.load(model)
-    write_vectors(output, Vectors(list(files), verifier.extract(list(files.values()), side=side), verifier.fingerprint))
+    vectors, faults = verifier.extract_usable(list(files.values()), side=side)
+    if faults and (missing == "error" or not len(vectors)):
+        raise InputError(describe_faults(list(faults.values()), len(files)))
+    for fault in faults.values():
+        typer.echo(f"skipped {fault}", err=True)
+    ids = [name for place, name in enumerate(files) if place not in faults]
+    write_vectors(output, Vectors(ids, vectors, verifier.fingerprint))
 
 
 def verify(

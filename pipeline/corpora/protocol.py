@@ -94,7 +94,9 @@ def _evaluation_speakers(table: pl.DataFrame, seed: int) -> pl.Series:
             f"only {len(repeaters)} of the {count:,} speakers have more than one recording, but training and target "
             "trials each need such speakers. Add recordings, or list segments of them in a manifest."
         )
-    wanted = min(max(3, round(count / 3)), count // 2, MAX_EVALUATION_SPEAKERS)
+    wanted = min(
+        max(3, round(count / 3)), max(2, count - MIN_SPEAKERS), MAX_EVALUATION_SPEAKERS
+    )  # Calibration needs 4.
     lot, group = pl.col("lot"), ("sex", "repeats")
     speakers = speakers.with_columns(lot=item_seeds(speakers["speaker"], seed), repeats=among("speaker", repeaters))
     speakers = speakers.sort(((lot.rank("ordinal") - 0.5) / pl.len()).over(group), lot, "speaker")
