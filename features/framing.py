@@ -12,6 +12,7 @@ from .compiled import compiled
 from .samples import as_sound
 
 BLOCK_FRAMES = 512  # The temporaries of a block stay in the processor's cache.
+SEARCH_SAMPLES = 480  # Few enough that NumPy keeps the interpreter lock, which costs more to hand over.
 SILENT_RATIO = 1e-10  # A frame 100 dB below the loudest is digital silence.
 LOUD_MS = 100.0  # A sound must last this long to set the level of a recording, so that a click does not.
 
@@ -108,9 +109,17 @@ def neighbors(values: np.ndarray, reach: int) -> np.ndarray:
 
 def _sounding_range(samples: np.ndarray) -> tuple[int, int]:
     """The range left without the zeros and constant runs at both ends."""
-    nonzero = samples != 0
-    moving = (samples[1:] != samples[:-1]) & nonzero[1:] & nonzero[:-1]
-    return int(moving.argmax()), len(samples) - int(moving[::-1].argmax())
+    return _still_samples(samples), len(samples) - _still_samples(samples[::-1])
+
+
+def _still_samples(samples: np.ndarray) -> int:
+    """The number before the first two neighbours that differ and are not zero."""
+    for start in range(0, len(samples), SEARCH_SAMPLES):
+        part = samples[start : start + SEARCH_SAMPLES + 1]
+        moving = (part[1:] != part[:-1]) & (part[1:] != 0) & (part[:-1] != 0)
+        if moving.any():
+            return start + int(moving.argmax())
+    return 0
 
 
 @compiled

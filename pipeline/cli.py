@@ -1,5 +1,7 @@
 """The `ivkit` command."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -28,6 +30,9 @@ app.add_typer(download.app, name="download")
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends with status 2 and one message."""
+    # Importing the scientific libraries makes many objects and no garbage: collecting costs a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="ivkit")
     except (InputError, OSError) as error:

@@ -84,11 +84,12 @@ def features(
     with experiment.stage("features"):
         entry = experiment.entry("features", {**settings.flat("features"), "quality": quality})
         rows, keys, faults = sources(table), {}, {}
-        digests, unreadable = experiment.file_digests.of({path for source in rows for path in source.files()})
+        files = [source.files() for source in rows]
+        digests, unreadable = experiment.file_digests.of(dict.fromkeys(path for paths in files for path in paths))
         if not experiment.dry_run:
             experiment.file_digests.save()
-        for source in rows:
-            if lacking := [unreadable[path] for path in source.files() if path in unreadable]:
+        for source, paths in zip(rows, files, strict=True):
+            if lacking := [unreadable[path] for path in paths if path in unreadable]:
                 faults[source.id] = lacking[0]
             else:
                 keys[source.id] = digest(source.describe(digests))

@@ -1,6 +1,5 @@
 """Digests of values, arrays and files."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -32,8 +31,11 @@ def digest_arrays(arrays: Mapping[str, np.ndarray]) -> str:
 
 def digest_file(path: Path | str) -> str:
     """Of a file's contents."""
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # pyright: ignore[reportArgumentType]
+    state = xxhash.xxh3_128()
+    with Path(path).open("rb", buffering=0) as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
 
 
 def read_record(path: Path) -> dict[str, Any]:
