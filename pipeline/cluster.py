@@ -30,7 +30,8 @@ class Cluster(Workers):
         if not self.client.nthreads():
             print(f"waiting for a worker to join {address}", file=sys.stderr)
             self.client.wait_for_workers(1)
-        if not all(self.client.run(shared_file.exists).values()):
+        answers: Any = self.client.run(shared_file.exists)
+        if not all(answers.values()):
             self.close()
             raise InputError(f"Not every worker sees {shared_file.parent}. Put --exp-dir on a shared file system.")
 
