@@ -4,7 +4,7 @@ from scipy.linalg import subspace_angles
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import Pipeline
-from test_ubm import naive_statistics
+from ubm_reference import naive_statistics
 
 from ivkit.errors import InputError
 from ivkit.features import FrontEnd, read_audio

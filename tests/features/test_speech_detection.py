@@ -20,7 +20,7 @@ from ivkit.features.clustering import cluster_segments
 from ivkit.features.enhancement import enhance
 from ivkit.features.framing import Frames
 
-benchmark = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/detectors.py")))
+benchmark = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/detectors.py")))
 
 
 @pytest.fixture(scope="module")

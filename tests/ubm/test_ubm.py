@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from ubm_reference import naive_joint, naive_statistics
 
 from ivkit.errors import InputError
 from ivkit.ubm import UBM, AdaptedModels
@@ -17,30 +17,6 @@ def utterances(count=12, frames=400, dim=5, seed=0, offset=0.0):
         (centres[rng.integers(6, size=frames)] + rng.normal(size=(frames, dim)) @ mixing + offset).astype(np.float32)
         for _ in range(count)
     ]
-
-
-def covariance_matrices(mixture):
-    return [matrix if matrix.ndim == 2 else np.diag(matrix) for matrix in mixture.covariances]
-
-
-def naive_joint(mixture, frames, means=None):
-    means = mixture.means if means is None else means
-    densities = [
-        multivariate_normal(m, c).logpdf(frames) for m, c in zip(means, covariance_matrices(mixture), strict=True)
-    ]
-    return np.log(mixture.weights) + np.stack(densities, axis=1)
-
-
-def naive_statistics(mixture, frames):
-    joint = naive_joint(mixture, frames)
-    posteriors = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
-    deviations = posteriors.T @ frames - posteriors.sum(axis=0)[:, None] * mixture.means
-    factors = np.linalg.cholesky(covariance_matrices(mixture))
-    return (
-        posteriors.sum(axis=0),
-        np.linalg.solve(factors, deviations[..., None])[..., 0],
-        logsumexp(joint, axis=1).sum(),
-    )
 
 
 @pytest.mark.parametrize("covariance", KINDS)
