@@ -6,13 +6,13 @@ from itertools import product
 from pydantic import Field
 
 from ivkit.pipeline import Experiment, Section, Settings, publish, recipe, systems_by_sex
-from ivkit.recipes.villalba2013_calibration import SCHEMES
-from ivkit.recipes.villalba2013_conditions import CHANNEL_TYPES, DETS, LEVELS_DB
-from ivkit.recipes.villalba2013_findings import Findings, det_figure, recalibrated
-from ivkit.recipes.villalba2013_protocol import load_data
-from ivkit.recipes.villalba2013_published import DETECTION
-from ivkit.recipes.villalba2013_scoring import CLASSIFIERS, CLEAN_SPLDA, LISTS, SCORINGS, Variant
-from ivkit.recipes.villalba2013_study import Cell, Study
+from ivkit.recipes.villalba.calibration import SCHEMES
+from ivkit.recipes.villalba.conditions import CHANNEL_TYPES, DETS, LEVELS_DB
+from ivkit.recipes.villalba.findings import Findings, det_figure, recalibrated
+from ivkit.recipes.villalba.protocol import load_data
+from ivkit.recipes.villalba.published import DETECTION
+from ivkit.recipes.villalba.scoring import CLASSIFIERS, CLEAN_SPLDA, LISTS, SCORINGS, Variant
+from ivkit.recipes.villalba.study import Cell, Study
 
 
 class VillalbaOptions(Section):

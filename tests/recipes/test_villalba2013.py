@@ -12,13 +12,13 @@ from ivkit.evaluation import GroupedCalibration, IterativeCalibration, ScoredTri
 from ivkit.pipeline import Experiment, Folder, systems_by_sex
 from ivkit.pipeline.corpora import read_corpus, sources, with_role, write_manifest, write_synthetic_corpus
 from ivkit.recipes import villalba2013 as script
+from ivkit.recipes.villalba.calibration import ScoreMap, Trials
+from ivkit.recipes.villalba.findings import Findings
+from ivkit.recipes.villalba.protocol import load_data
+from ivkit.recipes.villalba.published import TABLES
+from ivkit.recipes.villalba.scoring import Variant
+from ivkit.recipes.villalba.study import Study
 from ivkit.recipes.villalba2013 import villalba2013
-from ivkit.recipes.villalba2013_calibration import ScoreMap, Trials
-from ivkit.recipes.villalba2013_findings import Findings
-from ivkit.recipes.villalba2013_protocol import load_data
-from ivkit.recipes.villalba2013_published import TABLES
-from ivkit.recipes.villalba2013_scoring import Variant
-from ivkit.recipes.villalba2013_study import Study
 
 TINY = {"ubm.components": 8, "ubm.iterations": 2, "ivector.dim": 10, "ivector.iterations": 2, "villalba.longest_s": 6}
 OPTIONS = [word for name, value in TINY.items() for word in ("--set", f"{name}={value}")]

@@ -10,11 +10,12 @@ import polars as pl
 from ivkit.evaluation import ScoredTrials
 from ivkit.pipeline import Experiment, System
 from ivkit.pipeline.corpora import with_role
-from ivkit.recipes.villalba2013_calibration import Scheme
-from ivkit.recipes.villalba2013_conditions import DETS
-from ivkit.recipes.villalba2013_protocol import Data
-from ivkit.recipes.villalba2013_scoring import MAX_EVALUATION_NONTARGETS, Scoring, Variant, train_classifiers
 from ivkit.ubm.threads import thread_map
+
+from .calibration import Scheme
+from .conditions import DETS
+from .protocol import Data
+from .scoring import MAX_EVALUATION_NONTARGETS, Scoring, Variant, train_classifiers
 
 Cell = ScoredTrials | None
 """Trials, or None where the corpus lacks the targets or the non-targets."""

@@ -23,7 +23,8 @@ from ivkit.pipeline.corpora import (
     with_role,
 )
 from ivkit.pipeline.corpora.table import among, item_seeds
-from ivkit.recipes.villalba2013_conditions import CLEAN, ENVIRONMENT, development_copies, noisy_copies
+
+from .conditions import CLEAN, ENVIRONMENT, development_copies, noisy_copies
 
 HANDSET = (Channel(spread_db=4, per="utterance"), Filter(name="g712"))
 MICROPHONE = (Reverb(rt60_s=(0.15, 0.4), per="utterance"), Channel(spread_db=5, per="utterance"))

@@ -9,8 +9,9 @@ from ivkit.pipeline import Experiment
 from ivkit.pipeline.corpora import concat, sources, with_role
 from ivkit.pipeline.corpora.table import among, has_role
 from ivkit.pipeline.formats.quoting import examples
-from ivkit.recipes.villalba2013_conditions import CLEAN, CONDITION, development_copies, with_conditions
-from ivkit.recipes.villalba2013_simulation import simulate
+
+from .conditions import CLEAN, CONDITION, development_copies, with_conditions
+from .simulation import simulate
 
 PAPER_LONGEST_S, SIMULATED_LONGEST_S = 300.0, 30.0
 DURATION_SHARES = (1, 1 / 3, 1 / 10)

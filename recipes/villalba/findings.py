@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from ivkit.evaluation import Calibration, ScoredTrials, paired_difference
 from ivkit.evaluation.intervals import Metric
 from ivkit.pipeline.reports import Table, Verdict
-from ivkit.recipes.villalba2013_published import TABLES
-from ivkit.recipes.villalba2013_study import Cell
+
+from .published import TABLES
+from .study import Cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

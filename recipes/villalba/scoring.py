@@ -13,8 +13,9 @@ from ivkit.pipeline.corpora import durations, with_role
 from ivkit.pipeline.corpora.table import among
 from ivkit.plda import Backend, ConditionDetector, Rule
 from ivkit.plda.channels import NOISE_LEVELS
-from ivkit.recipes.villalba2013_calibration import Scheme, ScoreMap, Trials
-from ivkit.recipes.villalba2013_protocol import Data
+
+from .calibration import Scheme, ScoreMap, Trials
+from .protocol import Data
 
 LISTS: tuple[str, ...] = ("AllLDCID", "1LDCID", "PHN")
 CLASSIFIERS: tuple[str, ...] = ("SPLDA", "MCSPLDA simple", "MCSPLDA prog.")

@@ -1,0 +1,1 @@
+"""The data, systems and published figures behind the recipe `villalba2013`."""
