@@ -3,7 +3,7 @@
 from .audio import AUDIO_SUFFIXES, AudioInfo, audio_info, read_audio, resample
 from .deltas import add_deltas
 from .filters import FILTERS, FilterName, apply_filter
-from .front_end import FrontEnd
+from .front_end import Cepstra, FrontEnd
 from .level import active_level
 from .mixing import Meter, Mixture, add_noise
 from .noises import mix_babble, synthesize_hvac
@@ -19,6 +19,7 @@ __all__ = [
     "AUDIO_SUFFIXES",
     "FILTERS",
     "AudioInfo",
+    "Cepstra",
     "FilterName",
     "FrontEnd",
     "Meter",

@@ -1,7 +1,7 @@
 """The settings of the front end, and the chain that they describe."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -19,6 +19,26 @@ Detector = Literal["vq", "energy", "ltsd", "none"]
 Normalization = Literal["cmvn", "mean", "warp", "none"]
 
 WARP_REACH_MS = 1500.0
+
+
+class Cepstra(NamedTuple):
+    """What `FrontEnd.analyze` finds, a third of the size of the features that `FrontEnd.finish` makes from it.
+
+    `statics` is float32 (frames, cepstra), after RASTA. `speech` (frames,) is True for the frames that become
+    features; the others are the neighbours that their deltas need.
+    """
+
+    statics: np.ndarray
+    speech: np.ndarray
+
+    def to_array(self) -> np.ndarray:
+        """Float32 (frames, cepstra + 1), with the mask as the last column."""
+        return np.column_stack([self.statics, self.speech])
+
+    @classmethod
+    def from_array(cls, array: np.ndarray) -> "Cepstra":
+        """The inverse of `to_array`."""
+        return cls(array[:, :-1], array[:, -1] != 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +106,10 @@ class FrontEnd:
 
     def extract(self, samples: np.ndarray, speech: np.ndarray | None = None) -> np.ndarray:
         """Float32 features (speech frames, dim). A mask `speech`, like that of `detect`, replaces the detector."""
+        return self.finish(self.analyze(samples, speech))
+
+    def analyze(self, samples: np.ndarray, speech: np.ndarray | None = None) -> Cepstra:
+        """The costly half of `extract`: speech detection, cepstra and RASTA. It raises all of `extract`'s errors."""
         frames = self.frame(samples)
         speech = self._detect(frames) if speech is None else frames.narrow(speech)
         count = np.count_nonzero(speech)
@@ -106,8 +130,16 @@ class FrontEnd:
             statics, speech = statics[frames.live], speech[frames.live]
         if self.rasta:
             statics = rasta_filter(statics, self.rasta_pole)
+        reach = 0 if self.normalization == "warp" else self.deltas * self.delta_window
+        needed = np.convolve(speech, np.ones(2 * reach + 1, bool))[reach : reach + len(speech)]
+        return Cepstra(statics[needed], speech[needed])
+
+    def finish(self, cepstra: Cepstra) -> np.ndarray:
+        """The cheap half of `extract`: deltas, frame dropping and normalisation."""
+        statics, speech = cepstra
         if self.normalization == "warp":
-            warped = warp(statics[speech], 2 * frames.count(WARP_REACH_MS) + 1)
+            shift = round(self.shift_ms * self.sample_rate / 1000)
+            warped = warp(statics[speech], 2 * round(WARP_REACH_MS * self.sample_rate / 1000 / shift) + 1)
             return add_deltas(warped, self.deltas, self.delta_window)
         features = add_deltas(statics, self.deltas, self.delta_window, keep=speech)
         if self.normalization == "none":

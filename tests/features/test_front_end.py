@@ -11,7 +11,7 @@ import scipy.signal
 import scipy.stats
 
 from ivkit.errors import InputError
-from ivkit.features import FrontEnd, add_deltas, rasta_filter, read_audio, synthesize_utterance, warp
+from ivkit.features import Cepstra, FrontEnd, add_deltas, rasta_filter, read_audio, synthesize_utterance, warp
 
 DETECTORS = ["vq", "energy", "ltsd", "none"]
 NORMALIZATIONS = ["cmvn", "mean", "warp", "none"]
@@ -72,6 +72,14 @@ def test_chain_is_rasta_then_deltas_then_dropping_then_cmvn(speech):
     features = front_end.extract(speech)
     assert features.dtype == np.float32 and features.shape[1] == front_end.dim == 60
     np.testing.assert_allclose(features, scipy.stats.zscore(expected), atol=5e-3)
+
+
+@pytest.mark.parametrize("normalization", NORMALIZATIONS)
+def test_stored_cepstra_finish_to_the_same_features_in_about_a_third_of_the_space(speech, normalization):
+    front_end = FrontEnd(normalization=normalization)
+    stored, features = front_end.analyze(speech).to_array(), front_end.extract(speech)
+    assert stored.dtype == np.float32 and stored.nbytes < 0.5 * features.nbytes
+    np.testing.assert_array_equal(front_end.finish(Cepstra.from_array(stored)), features)
 
 
 def test_warping_comes_before_the_deltas(speech):
