@@ -9,7 +9,7 @@ from .mixing import Meter, Mixture, add_noise
 from .noises import mix_babble, synthesize_hvac
 from .normalization import warp
 from .perturbation import change_speed, random_channel, reverberate
-from .presence import require_speech
+from .presence import keep_speech, require_speech
 from .quality import signal_quality
 from .rasta import rasta_filter
 from .talkers import remove_crosstalk, remove_interviewer
@@ -30,6 +30,7 @@ __all__ = [
     "apply_filter",
     "audio_info",
     "change_speed",
+    "keep_speech",
     "mix_babble",
     "random_channel",
     "rasta_filter",

@@ -19,6 +19,12 @@ TONE_WIDTH_HZ = 250.0
 TONE_SHARE = 0.9
 
 
+def keep_speech(samples: np.ndarray, sample_rate: int) -> np.ndarray:
+    """The samples (n,) to score. Raises InputError if they hold no speech. Nothing is cut out yet."""
+    require_speech(samples, sample_rate)
+    return samples
+
+
 def require_speech(samples: np.ndarray, sample_rate: int) -> None:
     """Raise InputError unless the recording has half a second of sound that comes and goes as syllables do."""
     frames = Frames(samples, sample_rate)
