@@ -2,6 +2,7 @@
 
 from .audio import AUDIO_SUFFIXES, AudioInfo, audio_info, read_audio, resample
 from .deltas import add_deltas
+from .filterbanks import FilterBanks
 from .filters import FILTERS, FilterName, apply_filter
 from .front_end import Cepstra, FrontEnd
 from .level import active_level
@@ -20,6 +21,7 @@ __all__ = [
     "FILTERS",
     "AudioInfo",
     "Cepstra",
+    "FilterBanks",
     "FilterName",
     "FrontEnd",
     "Meter",
