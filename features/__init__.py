@@ -1,15 +1,16 @@
 """Audio in, frame features out: the front end, speech detection, noise addition and synthetic speech."""
 
 from .audio import AUDIO_SUFFIXES, AudioInfo, audio_info, read_audio, resample
+from .degrade.codecs import CODECS, CodecName, apply_codec
+from .degrade.filters import FILTERS, FilterName, apply_filter
+from .degrade.level import active_level
+from .degrade.mixing import Meter, Mixture, add_noise
+from .degrade.noises import mix_babble, synthesize_hvac
+from .degrade.perturbation import change_speed, clip_peaks, limit_band, random_channel, reverberate
 from .deltas import add_deltas
 from .filterbanks import FilterBanks
-from .filters import FILTERS, FilterName, apply_filter
 from .front_end import Cepstra, FrontEnd
-from .level import active_level
-from .mixing import Meter, Mixture, add_noise
-from .noises import mix_babble, synthesize_hvac
 from .normalization import warp
-from .perturbation import change_speed, random_channel, reverberate
 from .presence import keep_speech, require_speech
 from .quality import signal_quality
 from .rasta import rasta_filter
@@ -18,9 +19,11 @@ from .voices import synthesize_utterance
 
 __all__ = [
     "AUDIO_SUFFIXES",
+    "CODECS",
     "FILTERS",
     "AudioInfo",
     "Cepstra",
+    "CodecName",
     "FilterBanks",
     "FilterName",
     "FrontEnd",
@@ -29,10 +32,13 @@ __all__ = [
     "active_level",
     "add_deltas",
     "add_noise",
+    "apply_codec",
     "apply_filter",
     "audio_info",
     "change_speed",
+    "clip_peaks",
     "keep_speech",
+    "limit_band",
     "mix_babble",
     "random_channel",
     "rasta_filter",

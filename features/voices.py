@@ -6,9 +6,9 @@ import numpy as np
 
 from ..errors import InputError
 from .compiled import compiled
+from .degrade.noises import scale_to_peak, synthesize_hvac
+from .degrade.perturbation import random_channel
 from .framing import neighbors
-from .noises import scale_to_peak, synthesize_hvac
-from .perturbation import random_channel
 
 STEP_S = 0.005
 # Four formants in Hz, the voiced share of the source, and the amplitude.

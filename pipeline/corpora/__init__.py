@@ -10,8 +10,19 @@ from .protocol import with_protocol
 from .segments import durations, join_utterances
 from .source import Source, sources
 from .synthetic import write_synthetic_corpus
-from .table import ROLES, SCHEMA, TRAINING_ROLES, assign_roles, concat, make_table, with_role
-from .transforms import AddNoise, Channel, Crop, Filter, Reverb, Speed, Step, derive
+from .table import (
+    ROLES,
+    SCHEMA,
+    TRAINING_ROLES,
+    among,
+    assign_roles,
+    concat,
+    item_seed,
+    make_table,
+    role_list,
+    with_role,
+)
+from .transforms import AddNoise, BandLimit, Channel, Clipping, Codec, Crop, Filter, Reverb, Speed, Step, derive
 from .trials import make_trials
 
 __all__ = [
@@ -19,7 +30,10 @@ __all__ = [
     "SCHEMA",
     "TRAINING_ROLES",
     "AddNoise",
+    "BandLimit",
     "Channel",
+    "Clipping",
+    "Codec",
     "Corpus",
     "Crop",
     "Filter",
@@ -29,17 +43,20 @@ __all__ = [
     "Source",
     "Speed",
     "Step",
+    "among",
     "assign_roles",
     "concat",
     "derive",
     "drop_utterances",
     "durations",
     "find_audio",
+    "item_seed",
     "join_utterances",
     "make_table",
     "make_trials",
     "overlap_notes",
     "read_corpus",
+    "role_list",
     "sources",
     "talker_files",
     "utterance_id",

@@ -12,11 +12,14 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from ... import features
 from ...errors import InputError
-from ...features import FilterName, Meter
+from ...features import CodecName, FilterName, Meter
 from .locations import is_frames
 from .table import concat, item_seed, role_list
 
 Seconds = Annotated[float, Field(gt=0, le=10)]
+Hertz = Annotated[float, Field(ge=0)]
+Order = Annotated[int, Field(ge=1, le=32)]
+Depth = Annotated[float, Field(ge=0, le=60)]
 
 
 class Step(BaseModel):
@@ -85,6 +88,45 @@ class Reverb(Step):
         return features.reverberate(samples, sample_rate, self.seed, float(rt60_s))
 
 
+class BandLimit(Step):
+    """A band-pass filter, whose two edges and steepness (6 * `order` dB per octave) are drawn from ranges."""
+
+    step: Literal["band"] = "band"
+    low_hz: tuple[Hertz, Hertz] = (50, 400)
+    high_hz: tuple[Hertz, Hertz] = (2800, 3900)
+    order: tuple[Order, Order] = (2, 12)
+    per: Literal["session", "utterance"] = "session"
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        rng = np.random.default_rng(self.seed)
+        low_hz, high_hz = rng.uniform(*sorted(self.low_hz)), rng.uniform(*sorted(self.high_hz))
+        order = int(rng.integers(min(self.order), max(self.order) + 1))
+        return features.limit_band(samples, sample_rate, low_hz, high_hz, order)
+
+
+class Codec(Step):
+    """A trip through the lossy codec `name`, or through one drawn from a list, at `kbps` if the codec has a choice."""
+
+    step: Literal["codec"] = "codec"
+    name: CodecName | Annotated[list[CodecName], Field(min_length=1)]
+    kbps: float | None = Field(default=None, gt=0)
+    per: Literal["session", "utterance"] = "session"
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        names = [self.name] if isinstance(self.name, str) else self.name
+        return features.apply_codec(samples, sample_rate, names[self.seed % len(names)], self.kbps)
+
+
+class Clipping(Step):
+    """An overloaded recording: the samples are cut off below their peak, at a depth drawn from the range `depth_db`."""
+
+    step: Literal["clipping"] = "clipping"
+    depth_db: tuple[Depth, Depth] = (3, 15)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.clip_peaks(samples, np.random.default_rng(self.seed).uniform(*sorted(self.depth_db)))
+
+
 class Speed(Step):
     """Playback at `factor` times the speed, which moves pitch and formants too."""
 
@@ -114,7 +156,12 @@ class Crop(Step):
 
 
 _STEPS: TypeAdapter[Sequence[Step]] = TypeAdapter(
-    list[Annotated[AddNoise | Filter | Channel | Reverb | Speed | Crop, Field(discriminator="step")]],
+    list[
+        Annotated[
+            AddNoise | Filter | Channel | Reverb | BandLimit | Codec | Clipping | Speed | Crop,
+            Field(discriminator="step"),
+        ]
+    ],
     config={"defer_build": True},
 )
 

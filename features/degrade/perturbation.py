@@ -1,12 +1,12 @@
-"""Simulated changes of speed, channel and room, for training copies."""
+"""Simulated changes of speed, channel, band, room and overload, for training copies."""
 
 import numpy as np
 
-from ..errors import InputError
-from .audio import resample
+from ...errors import InputError
+from ..audio import resample
+from ..framing import fft_size
+from ..samples import as_samples
 from .convolution import convolve, design_fir
-from .framing import fft_size
-from .samples import as_samples
 
 KNOT_SPACING_HZ = 500
 ROOM_VOLUME_M3 = 60.0
@@ -29,6 +29,32 @@ def random_channel(samples: np.ndarray, sample_rate: int, seed: int, spread_db: 
     positions = np.linspace(0, len(knots_db) - 1, fft_size(sample_rate // 128) + 1)
     gain_db = np.interp(positions, np.arange(len(knots_db)), knots_db)
     return _match_peak(convolve(samples, design_fir(10 ** (gain_db / 20))), samples)
+
+
+def limit_band(samples: np.ndarray, sample_rate: int, low_hz: float, high_hz: float, order: int = 8) -> np.ndarray:
+    """Samples (n,) with the band from `low_hz` to `high_hz` kept, and no delay.
+
+    The gain is a Butterworth filter's: 3 dB down at each edge, then falling by 6 * `order` dB per octave.
+    A `low_hz` of 0, or a `high_hz` of half the sample rate or more, leaves that side open.
+    """
+    if not (0 <= low_hz < min(high_hz, sample_rate / 2) and 1 <= order <= 32):
+        raise InputError(
+            f"cannot keep the band from {low_hz:g} to {high_hz:g} Hz at {sample_rate} Hz with order {order}. "
+            "Give rising edges that start below half the sample rate, and an order from 1 to 32."
+        )
+    hertz = np.linspace(0, sample_rate / 2, fft_size(sample_rate // 32) + 1).clip(1)
+    below = (low_hz / hertz) ** (2 * order)
+    above = (hertz / high_hz) ** (2 * order) if high_hz < sample_rate / 2 else 0
+    return convolve(as_samples(samples), design_fir(((1 + below) * (1 + above)) ** -0.5))
+
+
+def clip_peaks(samples: np.ndarray, depth_db: float) -> np.ndarray:
+    """Samples (n,) cut off at `depth_db` below their peak, as by an overloaded amplifier."""
+    if not 0 <= depth_db <= 60:
+        raise InputError(f"the clipping depth is {depth_db} dB. Give one between 0 and 60.")
+    samples = as_samples(samples)
+    limit = np.abs(samples).max() * np.float32(10 ** (-depth_db / 20))
+    return samples.clip(-limit, limit)
 
 
 def reverberate(samples: np.ndarray, sample_rate: int, seed: int, rt60_s: float) -> np.ndarray:

@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from ..errors import InputError
-from .energy import detect_energy
+from ...errors import InputError
+from ..energy import detect_energy
+from ..framing import Frames
+from ..samples import as_samples, as_sound
 from .filters import apply_filter
-from .framing import Frames
 from .level import active_level
-from .samples import as_samples, as_sound
 
 Meter = Literal["p56", "detector"]
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from .framing import fft_size
+from ..framing import fft_size
 
 BLOCK_SAMPLES = 2**18
 

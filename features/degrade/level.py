@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..errors import InputError
-from .compiled import compiled
-from .samples import as_sound
+from ...errors import InputError
+from ..compiled import compiled
+from ..samples import as_sound
 
 TIME_CONSTANT_S = 0.03
 HANGOVER_S = 0.2

@@ -18,7 +18,7 @@ from ivkit.features import (
     synthesize_hvac,
     synthesize_utterance,
 )
-from ivkit.features.convolution import convolve
+from ivkit.features.degrade.convolution import convolve
 
 # Hz, then dB for G.712, P.341, IRS, MIRS and A in FaNT, and the ITU's psophometric filter.
 MEASURED = np.array(

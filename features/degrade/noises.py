@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import InputError
+from ...errors import InputError
+from ..samples import as_sound
 from .convolution import convolve, design_fir
-from .samples import as_sound
 
 PEAK = 0.5
 

@@ -5,11 +5,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ..errors import InputError
-from .compiled import compiled
+from ...errors import InputError
+from ..compiled import compiled
+from ..framing import fft_size
+from ..samples import as_samples
 from .convolution import convolve, design_fir
-from .framing import fft_size
-from .samples import as_samples
 
 FilterName = Literal["g712", "p341", "irs", "mirs", "a", "psophometric", "flat", "flat-4khz"]
 FILTERS: tuple[str, ...] = get_args(FilterName)

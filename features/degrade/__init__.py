@@ -1,0 +1,1 @@
+"""What degrades audio on purpose: noise, filters, rooms, codecs, clipping and changes of speed."""
