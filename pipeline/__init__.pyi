@@ -1,7 +1,7 @@
 from .experiment import Experiment as Experiment
 from .folder import Folder as Folder
-from .paper import publish as publish
 from .paper import systems_by_sex as systems_by_sex
+from .reports.paper import publish as publish
 from .runner import Recipe as Recipe
 from .runner import find_recipe as find_recipe
 from .runner import recipe as recipe

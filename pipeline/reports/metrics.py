@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from ...evaluation import Metrics
-from .tables import Table
+from .tables import Numbers, Table
 
 _COLUMNS = {
     "eer_percent": ("EER %", 2),
@@ -18,14 +18,11 @@ def metrics_table(results: Mapping[str, Metrics]) -> Table:
     """A row of figures for each result, and below it a row of intervals if it has them."""
     rows = []
     for name, metrics in results.items():
-        figures = [f"{getattr(metrics, key):.{digits}f}" for key, (_, digits) in _COLUMNS.items()]
-        rows.append([name, *figures, f"{metrics.targets:,}", f"{metrics.nontargets:,}"])
-        if metrics.intervals:
-            ranges = [
-                "-".join(f"{end:.{digits}f}" for end in metrics.intervals.get(key, ()))
-                for key, (_, digits) in _COLUMNS.items()
-            ]
-            rows.append(["  95 % interval", *ranges, "", ""])
+        figures = [
+            Numbers([getattr(metrics, key)], f"{{:.{digits}f}}", [metrics.intervals.get(key)])
+            for key, (_, digits) in _COLUMNS.items()
+        ]
+        rows.append([name, *figures, metrics.targets, metrics.nontargets])
     costs = dict.fromkeys(
         ("averaged over " if len(metrics.points) > 1 else "at ") + " and ".join(map(str, metrics.points))
         for metrics in results.values()

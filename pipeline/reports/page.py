@@ -14,7 +14,7 @@ from ...evaluation.points import Points
 from ..formats.atomic import replacing
 from .metrics import metrics_table
 from .tables import Table
-from .verdicts import Verdict
+from .verdicts import LEGEND, Verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,6 +83,7 @@ class Report:
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
         runs = [(kind, [part for _, part in run]) for kind, run in groupby(self._parts, key=lambda part: part[0])]
+        page = template.render(title=self.title, notes=self.notes, runs=runs, legend=LEGEND)
         with replacing(Path(path)) as partial:
             # A file name that is not valid Unicode must not cost the whole report.
-            partial.write_text(template.render(title=self.title, notes=self.notes, runs=runs), "utf-8", "replace")
+            partial.write_text(page, "utf-8", "replace")

@@ -1,8 +1,11 @@
-"""A table of results, as text, CSV, Markdown and LaTeX. Every cell stays text in each of them."""
+"""A table of results, and its exports as text, CSV, Markdown and LaTeX."""
 
+import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -10,7 +13,7 @@ from ...errors import InputError
 from ..formats.atomic import replacing
 from ..formats.sheets import write_sheet
 
-_FIGURE = re.compile(r"[-+]?\d[-+\d.,/%()\[\] ±]*|-?|n/a")
+INTERVAL, PUBLISHED = "95 % interval", "published"
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -18,14 +21,60 @@ _LATEX = str.maketrans(
 )
 
 
+@dataclass(frozen=True)
+class Numbers:
+    """The numbers of one cell. `form` is a format string with a field for each of the `values`.
+
+    `intervals` is empty, or has the ends of each value's 95 % interval, with None where a value has none.
+
+    >>> cell = Numbers([1.324, 0.171], "{:.2f} ({:.2f})", [(1.1, 1.6), (0.12, 0.2)])
+    >>> str(cell), cell.interval_text()
+    ('1.32 (0.17)', '1.10-1.60 (0.12-0.20)')
+    """
+
+    values: Sequence[float]
+    form: str = "{:.2f}"
+    intervals: Sequence[tuple[float, float] | None] = ()
+
+    def __str__(self) -> str:
+        return self.form.format(*self.values)
+
+    def interval_text(self) -> str:
+        return self.form.format(*map(_Range, self.intervals)) if any(self.intervals) else ""
+
+
+@dataclass(frozen=True)
+class _Range:
+    ends: tuple[float, float] | None
+
+    def __format__(self, spec: str) -> str:
+        if self.ends is None:
+            return "n/a"
+        return (" to " if self.ends[0] < 0 else "-").join(format(end, spec) for end in self.ends)
+
+
+Cell = str | int | float | Numbers | None
+
+
+class Line(NamedTuple):
+    """A printed row. A `detail` belongs to the row above it, and is set smaller."""
+
+    cells: list[str]
+    detail: bool = False
+
+
 @dataclass
 class Table:
-    """`name` is the stem of its files, such as "table2", and `source` says what data the figures came from."""
+    """`name` is the stem of its files, such as "table2", and `source` says what data the figures came from.
+
+    A cell is a label (str), a count (int), a float shown with two decimals, `Numbers`, or None for "n/a".
+    Intervals are printed below their row. So are the values of the table given to an export as `published`.
+    """
 
     name: str
     caption: str
-    columns: list[str]
-    rows: list[list[str]]
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
     source: str = ""
 
     def __post_init__(self) -> None:
@@ -35,44 +84,149 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
-        """For each column, whether it holds figures, which are set flush right."""
-        return [all(_FIGURE.fullmatch(row[column]) for row in self.rows) for column in range(len(self.columns))]
+        """For each column, whether it holds numbers, which are set flush right."""
+        return [any(not isinstance(row[column], str) for row in self.rows) for column in range(len(self.columns))]
 
-    def text(self) -> str:
+    def lines(self, published: "Table | None" = None) -> list[Line]:
+        """The rows as they are printed, each followed by its intervals and its published values."""
+        lines, details = [], self._details(published)
+        for number, row in enumerate(self.rows):
+            lines.append(Line([_text(cell) for cell in row]))
+            for label, rows in details.items():
+                first, *others = rows[number]
+                if first or any(others):
+                    lines.append(Line([f"{label}: {first}" if first else label, *others], detail=True))
+        return lines
+
+    def record(self) -> dict[str, Any]:
+        """The table for JSON: `rows` as printed, and `numbers` and `intervals` with a list for each cell."""
+        cells = [[_numbers(cell) for cell in row] for row in self.rows]
+        return {
+            "name": self.name,
+            "caption": self.caption,
+            "columns": list(self.columns),
+            "rows": [[_text(cell) for cell in row] for row in self.rows],
+            "source": self.source,
+            "numbers": [[_json(cell.values) for cell in row] for row in cells],
+            "intervals": [[[ends and _json(ends) for ends in cell.intervals] for cell in row] for row in cells],
+        }
+
+    def text(self, published: "Table | None" = None) -> str:
         """The caption and aligned columns, for a terminal."""
-        lines = ["  ".join(row).rstrip() for row in self._aligned([self.columns, *self.rows])]
-        return "\n".join(filter(None, [self.caption, *lines, self.source]))
+        rows = [["  " * detail + cells[0], *cells[1:]] for cells, detail in self.lines(published)]
+        lines = ["  ".join(row).rstrip() for row in self._aligned([self.columns, *rows])]
+        return "\n".join(filter(None, [self.caption, *lines, self._sources(published)]))
 
-    def markdown(self) -> str:
-        header, *rows = self._aligned([[_markdown(cell) for cell in row] for row in (self.columns, *self.rows)], 3)
+    def markdown(self, published: "Table | None" = None) -> str:
+        """The caption, a pipe table and the source."""
+        cells = [
+            [f"*{_markdown(cell)}*" if detail and cell else _markdown(cell) for cell in cells]
+            for cells, detail in (Line(list(self.columns)), *self.lines(published))
+        ]
+        header, *rows = self._aligned(cells, 3)
         rule = [
             "-" * (len(cell) - 1) + (":" if right else "-") for cell, right in zip(header, self.numeric, strict=True)
         ]
         grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-        return "\n\n".join(filter(None, [_markdown(self.caption), grid, _markdown(self.source)])) + "\n"
+        return "\n\n".join(filter(None, [_markdown(self.caption), grid, _markdown(self._sources(published))])) + "\n"
 
-    def latex(self) -> str:
-        """A `table` environment that needs no package."""
-        header, *rows = (
-            " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in (self.columns, *self.rows)
-        )
-        caption = f"{self.caption} {self.source}".strip().translate(_LATEX)
+    def latex(self, published: "Table | None" = None) -> str:
+        """A `table` environment with the label `tab:NAME`. It needs the package booktabs."""
+        header, *rows = map(_latex, (Line(list(self.columns)), *self.lines(published)))
+        title = re.sub(r"^Table \d+[:.]\s*(.)", lambda start: start[1].upper(), self.caption)  # LaTeX numbers it.
+        caption = " ".join(f"{part.removesuffix('.')}." for part in (title, self._sources(published)) if part)
+        label = re.sub(r"[^A-Za-z0-9]+", "-", self.name) + "-with-published" * bool(published)
         alignment = "".join("r" if right else "l" for right in self.numeric)
-        start = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{alignment}}}"]
-        return "\n".join([*start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+        start = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption.translate(_LATEX)}}}"]
+        start += [rf"\label{{tab:{label}}}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+        return "\n".join([*start, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
-    def write(self, folder: Path | str) -> None:
-        """Write NAME.csv, NAME.md and NAME.tex into `folder`."""
-        schema = {str(column): pl.String for column in range(len(self.columns))}
-        write_sheet(Path(folder, f"{self.name}.csv"), pl.DataFrame(self.rows, schema, orient="row"), self.columns)
-        for suffix, text in (("md", self.markdown()), ("tex", self.latex())):
-            with replacing(Path(folder, f"{self.name}.{suffix}")) as partial:
+    def files(self, published: "Table | None" = None) -> list[str]:
+        """The names of the files that `write` makes."""
+        return [f"{self.name}{'_with_published' * bool(published)}.{suffix}" for suffix in ("csv", "md", "tex")]
+
+    def write(self, folder: Path | str, published: "Table | None" = None) -> None:
+        """Write NAME.csv, NAME.md and NAME.tex into `folder`, or with `published` NAME_with_published.csv and so on.
+
+        The CSV file has one line for each row, with intervals and published values in further columns.
+        """
+        sheet, markdown, latex = (Path(folder, name) for name in self.files(published))
+        columns = [(name, [_text(row[place]) for row in self.rows]) for place, name in enumerate(self.columns)]
+        for label, rows in self._details(published).items():
+            for name, cells in zip(self.columns, zip(*rows, strict=True), strict=False):
+                if any(cells):
+                    columns.append((f"{name}, {label}", list(cells)))
+        frame = pl.DataFrame([pl.Series(str(place), cells, pl.String) for place, (_, cells) in enumerate(columns)])
+        write_sheet(sheet, frame, [name for name, _ in columns])
+        for path, text in ((markdown, self.markdown(published)), (latex, self.latex(published))):
+            with replacing(path) as partial:
                 partial.write_text(text, encoding="utf-8")
 
-    def _aligned(self, rows: list[list[str]], min_width: int = 0) -> list[list[str]]:
+    def _details(self, published: "Table | None") -> dict[str, list[list[str]]]:
+        """Texts in the shape of `rows`, by what they are. A published label is shown only where it is not ours."""
+        details = {INTERVAL: [[_numbers(cell).interval_text() for cell in row] for row in self.rows]}
+        if published:
+            columns = _counterparts(self.columns, published.columns)
+            details[PUBLISHED] = [
+                [
+                    ""
+                    if place is None or column is None or _same_label(cell, published.rows[place][column])
+                    else _text(published.rows[place][column])
+                    for cell, column in zip(row, columns, strict=True)
+                ]
+                for row, place in zip(self.rows, _counterparts(self._labels(), published._labels()), strict=True)
+            ]
+        return details
+
+    def _labels(self) -> list[list[Cell]]:
+        return [[cell for cell in row if isinstance(cell, str)] for row in self.rows]
+
+    def _sources(self, published: "Table | None") -> str:
+        return f"{self.source} Published: {published.source}".strip() if published else self.source
+
+    def _aligned(self, rows: Sequence[Sequence[str]], min_width: int = 0) -> list[list[str]]:
         widths = [max(min_width, *map(len, column)) for column in zip(*rows, strict=True)]
         pads = [str.rjust if right else str.ljust for right in self.numeric]
         return [[pad(cell, width) for cell, width, pad in zip(row, widths, pads, strict=True)] for row in rows]
+
+
+def _numbers(cell: Cell) -> Numbers:
+    if isinstance(cell, Numbers):
+        return cell
+    if cell is None or isinstance(cell, str):
+        return Numbers([], "n/a")
+    return Numbers([cell], "{:,}" if isinstance(cell, int) else "{:.2f}")
+
+
+def _text(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else str(_numbers(cell))
+
+
+def _json(values: Sequence[float]) -> list[float | None]:
+    return [float(value) if math.isfinite(value) else None for value in values]
+
+
+def _same_label(ours: Cell, theirs: Cell) -> bool:
+    return isinstance(ours, str) and ours == theirs
+
+
+def _counterparts(ours: Sequence[object], theirs: Sequence[object]) -> list[int | None]:
+    """Where each of our names is among theirs. Between lists of one length, a renamed item keeps its place."""
+    return [
+        place
+        if len(ours) == len(theirs) and (name == theirs[place] or (name not in theirs and theirs[place] not in ours))
+        else theirs.index(name)
+        if name in theirs
+        else None
+        for place, name in enumerate(ours)
+    ]
+
+
+def _latex(line: Line) -> str:
+    cells = [cell.translate(_LATEX) for cell in line.cells]
+    if line.detail:
+        cells = [cell and r"\scriptsize " + re.sub(r"(?<=\d)-(?=\d)", "--", cell) for cell in cells]
+    return " & ".join(cells) + r" \\"
 
 
 def _markdown(text: str) -> str:

@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 from ivkit.errors import InputError
 from ivkit.evaluation import ScoredTrials, act_dcf, min_dcf, plots
-from ivkit.pipeline.reports import Report, Table, Verdict, format_metrics
+from ivkit.pipeline.reports import Margin, Numbers, Report, Table, Verdict, format_metrics
 
 ODD = "_<script>é & $x^$ | [a](b) 日本"
 
@@ -43,13 +43,53 @@ def test_the_page_is_self_contained_and_keeps_users_text_as_text(tmp_path):
 
 
 def test_tables_keep_text_in_every_format(tmp_path):
-    Table("table2", "50 % of a_b", ["", "EER", "EER"], [[ODD, "-1.5", "2.0 (0.3)"], ["=1+1", "", "-"]]).write(tmp_path)
+    Table(
+        "table2",
+        "50 % of a_b",
+        ["", "EER", "EER"],
+        [[ODD, Numbers([-1.5], "{}"), Numbers([2, 0.3], "{:.1f} ({})")], ["=1+1", "", "-"]],
+    ).write(tmp_path)
     with (tmp_path / "table2.csv").open(encoding="utf-8", newline="") as file:
         assert list(csv.reader(file)) == [["", "EER", "EER"], [ODD, "-1.5", "2.0 (0.3)"], ["'=1+1", "", "'-"]]
     html = MarkdownIt().enable("table").render((tmp_path / "table2.md").read_text(encoding="utf-8"))
     assert f"<td>{escape(ODD)}</td>" in html and "<p>50 % of a_b</p>" in html
     latex = (tmp_path / "table2.tex").read_text(encoding="utf-8")
-    assert r"\caption{50 \% of a\_b}" in latex and r"\& \$x\textasciicircum{}\$" in latex and "{lrr}" in latex
+    assert r"\caption{50 \% of a\_b.}" in latex and r"\& \$x\textasciicircum{}\$" in latex and "{lrr}" in latex
+
+
+OURS = Table(
+    "table2",
+    "Table 2: the rules. EER in %",
+    ["Rule", "Trials", "Noisy"],
+    [["a", 1200, Numbers([1.234, 0.5], "{:.2f} ({:.1f})", [(1, 1.5), None])], ["30 s", 7, None]],
+    "Ours.",
+)
+THEIRS = Table("table2", "", ["Rule", "Trials", "Cond. 4"], [["a", 9, 0.72], ["300 s", 8, 0.8]], "Theirs.")
+
+
+def test_the_record_has_the_numbers_unrounded_and_no_number_from_a_label():
+    record = OURS.record()
+    assert record["rows"] == [["a", "1,200", "1.23 (0.5)"], ["30 s", "7", "n/a"]]
+    assert record["numbers"] == [[[], [1200], [1.234, 0.5]], [[], [7], []]]
+    assert record["intervals"][0][2] == [[1, 1.5], None]
+
+
+def test_exports_carry_intervals_and_published_values(tmp_path):
+    OURS.write(tmp_path, THEIRS)
+    with (tmp_path / "table2_with_published.csv").open(encoding="utf-8", newline="") as file:
+        first, second = csv.DictReader(file)
+    assert (first["Noisy, 95 % interval"], first["Noisy, published"]) == ("1.00-1.50 (n/a)", "0.72")
+    assert (first["Rule, published"], second["Rule, published"]) == ("", "300 s")
+    assert "*published: 300 s*" in (tmp_path / "table2_with_published.md").read_text(encoding="utf-8")
+    latex = OURS.latex()
+    assert r"\caption{The rules. EER in \%. Ours.}" in latex and r"\label{tab:table2}" in latex
+    assert re.findall(r"\\(\w+rule|hline)", latex) == ["toprule", "midrule", "bottomrule"]
+
+
+def test_published_values_follow_the_names_when_rows_or_columns_are_missing():
+    ours = Table("", "", ["Rule", "Female"], [["b", 5.0]])
+    theirs = Table("", "", ["Rule", "Male", "Female"], [["a", 1.0, 2.0], ["b", 3.0, 4.0]])
+    assert [line.cells for line in ours.lines(theirs)] == [["b", "5.00"], ["published", "4.00"]]
 
 
 def test_a_ragged_table_is_named():
@@ -73,6 +113,34 @@ def test_verdicts_follow_the_paired_interval(metric):
     ]
     assert outcomes == ["holds", "reversed", "too close to call", "not testable on this corpus"]
     assert f"{100 * good.eer():.2f} % against {100 * bad.eer():.2f} %" in Verdict.lower("", [good], [bad]).evidence
+
+
+def test_a_margin_is_half_of_the_published_gain():
+    assert Margin.half_of([0.5, 0.3], [0.3, 0.1], "averaging") == (
+        pytest.approx(0.25),
+        "half of the 50 % that the paper gains from averaging",
+    )
+
+
+def test_closeness_holds_only_when_the_whole_interval_is_within_the_margin():
+    good, similar, bad = ([simulate(separation)] for separation in (3, 2.97, 2))
+    margin = Margin(0.2, "a reason")
+    assert Verdict.close("", similar, good, margin).outcome == "holds"
+    assert "or 20 %: a reason" in Verdict.close("", similar, good, margin).evidence
+    assert Verdict.close("", good, bad, margin).outcome == "holds"
+    # Controls: a real gain, a real loss, and a sample too small to tell, are none of them "little or nothing".
+    assert Verdict.close("", bad, good, margin).outcome == "reversed"
+    assert Verdict.close("", good, bad, margin, either_way=True).outcome == "reversed"
+    few = simulate(2, speakers=4)
+    other = few.with_scores(np.random.default_rng(1).normal(size=len(few)) + 2 * few.labels)
+    assert Verdict.close("", [few], [other], margin, either_way=True).outcome == "too close to call"
+
+
+def test_closeness_is_not_testable_when_its_control_passes_too():
+    good, similar, bad = ([simulate(separation)] for separation in (3, 2.97, 2))
+    margin = Margin(0.2, "")
+    assert Verdict.close("", similar, good, margin, control=(bad, good)).outcome == "holds"
+    assert Verdict.close("", similar, good, margin, control=(good, good)).outcome == "not testable on this corpus"
 
 
 def test_plots_show_the_metrics():
