@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from .compiled import compiled
+from ..compiled import compiled
 
 
 def add_deltas(features: np.ndarray, order: int = 2, window: int = 2, keep: np.ndarray | None = None) -> np.ndarray:

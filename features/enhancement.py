@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import fft
 
-from .compiled import compiled
+from ..compiled import compiled
 from .framing import SILENT_RATIO, Frames, spectra
 
 HOP_S = 0.016

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from ..compiled import compiled
 from ..errors import InputError
-from .compiled import compiled
 from .samples import as_sound
 
 BLOCK_FRAMES = 512  # The temporaries of a block stay in the processor's cache.

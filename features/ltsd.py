@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiled import compiled
+from ..compiled import compiled
 from .framing import SILENT_RATIO, Frames
 
 ENVELOPE_MS = 60.0

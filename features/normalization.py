@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from .compiled import compiled
+from ..compiled import compiled
 
 
 @compiled

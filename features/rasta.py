@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiled import compiled
+from ..compiled import compiled
 
 
 def rasta_filter(features: np.ndarray, pole: float = 0.98) -> np.ndarray:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..compiled import compiled
 from ..errors import InputError
-from .compiled import compiled
 from .degrade.noises import scale_to_peak, synthesize_hvac
 from .degrade.perturbation import random_channel
 from .framing import neighbors

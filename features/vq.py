@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiled import compiled
+from ..compiled import compiled
 from .enhancement import enhance
 from .framing import Frames, frame_power
 from .mfcc import mfcc

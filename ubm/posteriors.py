@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from ..compiled import compiled
 
 BEAM = 11.0
 """Components more than this far below a frame's best log-likelihood hold under 2e-5 of it each, and are dropped."""
@@ -37,7 +38,7 @@ def prune(scores: np.ndarray) -> Alignment:
     return Alignment(offsets, components[: offsets[-1]], weights[: offsets[-1]], log_likelihoods)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled
 def _prune(
     scores: np.ndarray,
     bits: np.ndarray,
@@ -82,7 +83,7 @@ def _prune(
         log_likelihoods[t] = best + np.log(total)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled
 def scatter(
     rows: np.ndarray, offsets: np.ndarray, components: np.ndarray, weights: np.ndarray, sums: np.ndarray
 ) -> None:

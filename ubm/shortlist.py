@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from ..compiled import compiled
 
 
 class Groups(NamedTuple):
@@ -26,7 +27,7 @@ class Groups(NamedTuple):
         return cls.of(shortlist.ravel(), np.arange(len(shortlist)).repeat(shortlist.shape[1]), count)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def best_components(scores: np.ndarray, size: int) -> np.ndarray:
     """The `size` best columns of each row of `scores`, best first."""
     shortlist = np.zeros((len(scores), size), np.int32)
@@ -49,7 +50,7 @@ def best_components(scores: np.ndarray, size: int) -> np.ndarray:
     return shortlist
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _gather(rows: np.ndarray, frames: np.ndarray, width: int) -> np.ndarray:
     gathered = np.empty((len(frames), width), np.float32)
     for index in range(len(frames)):
@@ -59,7 +60,7 @@ def _gather(rows: np.ndarray, frames: np.ndarray, width: int) -> np.ndarray:
     return gathered
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled
 def grouped_products(rows: np.ndarray, groups: Groups, matrices: np.ndarray, squared_norm: bool) -> np.ndarray:
     """`row @ matrices[component]` for every pair, as (pairs, columns), or its squared norm as (pairs, 1)."""
     result = np.empty((len(groups.order), 1 if squared_norm else matrices.shape[2]), np.float32)
@@ -81,7 +82,7 @@ def grouped_products(rows: np.ndarray, groups: Groups, matrices: np.ndarray, squ
     return result
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled
 def grouped_moments(rows: np.ndarray, groups: Groups, weights: np.ndarray, width: int) -> np.ndarray:
     """Weighted sums of outer products of the first `width` columns, as (components, width, width)."""
     moments = np.zeros((len(groups.starts) - 1, width, width), np.float32)

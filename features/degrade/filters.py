@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from ...compiled import compiled
 from ...errors import InputError
-from ..compiled import compiled
 from ..framing import fft_size
 from ..samples import as_samples
 from .convolution import convolve, design_fir

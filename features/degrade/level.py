@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ...compiled import compiled
 from ...errors import InputError
-from ..compiled import compiled
 from ..samples import as_sound
 
 TIME_CONSTANT_S = 0.03
