@@ -1,5 +1,6 @@
 from .experiment import Experiment as Experiment
 from .folder import Folder as Folder
+from .paper import paper_noise as paper_noise
 from .paper import systems_by_sex as systems_by_sex
 from .reports.paper import publish as publish
 from .runner import Recipe as Recipe

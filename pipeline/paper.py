@@ -1,9 +1,9 @@
-"""What the recipes that reproduce a paper share: a system for each sex."""
+"""What the recipes that reproduce a paper share: a system for each sex, and their noise."""
 
 import polars as pl
 
 from ..errors import InputError
-from .corpora import with_role
+from .corpora import NoiseBank, with_role
 from .experiment import Experiment
 from .formats.quoting import examples
 from .system import System, prepare
@@ -33,3 +33,14 @@ def systems_by_sex(
     systems = {sex: System(experiment, rows, quality=quality) for sex, rows in parts.items()}
     prepare(*systems.values())
     return systems
+
+
+def paper_noise(experiment: Experiment, voices: pl.DataFrame) -> NoiseBank:
+    """Both papers' noise: dense babble mixed from `voices`, and hvac/ and environment/ from `--noise`."""
+    rate, seed = experiment.settings.features.sample_rate, experiment.settings.seed
+    recorded = NoiseBank.from_folder(experiment.noise) if experiment.noise else None
+    inputs = {"kind": "dense noise", "speech": experiment.audio_digest(voices), "sample_rate": rate, "seed": seed}
+    folder = experiment.made_audio(inputs, lambda folder: NoiseBank.of_sre12(folder, voices, rate, seed, recorded))
+    bank = NoiseBank.of_sre12(folder, voices, rate, seed, recorded)
+    experiment.note(bank.note)
+    return bank

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -23,6 +23,7 @@ from .table import item_seed
 SIMULATED_FILES = 6
 SIMULATED_SECONDS = 30
 BABBLE_TALKERS = 8
+DENSE_BABBLE_VOICES = 100  # The level of this many varies by about 1 dB, and no word stands out.
 SINGLE_TALKERS = 12
 UTTERANCES_PER_TALKER = 6
 
@@ -49,24 +50,61 @@ class NoiseBank:
         return cls(recordings, f"Noise comes from recordings ({counts}), different ones for training and test.")
 
     @classmethod
-    def simulate(cls, folder: str | Path, training_table: pl.DataFrame, sample_rate: int, seed: int = 0) -> Self:
-        """Babble mixed from the training speakers, and synthesised HVAC noise, written into `folder` once."""
-        talkers, length = _talkers(training_table, seed), SIMULATED_SECONDS * sample_rate
+    def simulate(
+        cls,
+        folder: str | Path,
+        training_table: pl.DataFrame,
+        sample_rate: int,
+        seed: int = 0,
+        voices: int = BABBLE_TALKERS,
+    ) -> Self:
+        """Babble mixed from the training speakers, and synthesised HVAC noise, written into `folder` once.
 
-        def babble(group: list[list[Source]], number: int) -> np.ndarray:
-            return features.mix_babble([_speech(talker, sample_rate) for talker in group], length, number)
+        Each babble file has `voices` voices at once. If there are fewer speakers, each gives several.
+        """
+        talkers, length = _talkers(training_table, seed), SIMULATED_SECONDS * sample_rate
+        speech = cache(lambda talker: _speech(talkers[talker], sample_rate))
+
+        def babble(group: list[int], number: int) -> np.ndarray:
+            return features.mix_babble([speech(talker) for talker in group], length, number)
 
         recordings: dict[str, list[str]] = {"babble": [], "hvac": []}
         for index in range(SIMULATED_FILES):
             number = item_seed(seed, "noise", index)
-            group = [talkers[(index * BABBLE_TALKERS + turn) % len(talkers)] for turn in range(BABBLE_TALKERS)]
+            group = [(index * voices + turn) % len(talkers) for turn in range(voices)]
+            spoken = [source for talker in dict.fromkeys(group) for source in talkers[talker]]
             makers = {
-                "babble": (partial(babble, group, number), [source for talker in group for source in talker]),
+                "babble": (partial(babble, group, number), spoken),
                 "hvac": (partial(features.synthesize_hvac, length, sample_rate, number), []),
             }
             for kind, (make, inputs) in makers.items():
-                recordings[kind].append(_kept(Path(folder, kind, f"{index + 1}"), make, inputs, sample_rate, seed))
+                recordings[kind].append(
+                    _kept(Path(folder, kind, f"{index + 1}-{voices}"), make, inputs, sample_rate, seed)
+                )
         return cls(recordings, "Noise is simulated: babble is mixed from training speakers, and HVAC is synthesised.")
+
+    @classmethod
+    def of_sre12(
+        cls, folder: str | Path, training_table: pl.DataFrame, sample_rate: int, seed: int, recorded: Self | None
+    ) -> Self:
+        """The noises that were added for NIST SRE12: dense "babble" and "hvac", and any `recorded` "environment".
+
+        That babble was a sum of hundreds of conversations. Recorded crowds are far livelier, so it is always mixed.
+        """
+        made = cls.simulate(folder, training_table, sample_rate, seed, DENSE_BABBLE_VOICES)
+        given = recorded.recordings if recorded else {}
+        bank = cls(made.recordings | {kind: given[kind] for kind in ("hvac", "environment") if kind in given}, "")
+        steady = "synthesised"
+        if "hvac" in given:
+            names = examples([Path(file).name for file in bank.files("hvac", "test")])
+            steady = f"whatever the noise folder's hvac/ holds: {len(given['hvac'])} files, of which tests use {names}"
+        speakers = training_table["speaker"].n_unique()
+        note = (
+            f"Babble is simulated, as {DENSE_BABBLE_VOICES} voices at once from {speakers:,} training speakers. "
+            f"The steady noise that stands for HVAC (heating, ventilation and air conditioning) is {steady}. "
+            "Training and test share no noise file."
+        )
+        return cls(bank.recordings, note)
 
     @property
     def kinds(self) -> list[str]:
