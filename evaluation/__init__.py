@@ -4,17 +4,22 @@ Scores are natural-log likelihood ratios, and labels are Booleans that are True 
 The plots are in `ivkit.evaluation.plots`, which is not imported here because Matplotlib is slow to load.
 """
 
+from .bounds import elub_bounds
 from .calibration import Calibration
 from .compound import compound_llr
 from .grouped import GroupedCalibration, IterativeCalibration
-from .intervals import Interval, paired_difference
+from .intervals import paired_difference
 from .metrics import act_dcf, cllr, eer, min_cllr, min_dcf, primary_cost
 from .points import OPERATING_POINTS, OperatingPoint
+from .quality import QualityCalibration
+from .resampling import Interval
 from .speakers import link_speakers
 from .summary import Metrics, measure
+from .table import METRICS
 from .trials import ScoredTrials
 
 __all__ = [
+    "METRICS",
     "OPERATING_POINTS",
     "Calibration",
     "GroupedCalibration",
@@ -22,11 +27,13 @@ __all__ = [
     "IterativeCalibration",
     "Metrics",
     "OperatingPoint",
+    "QualityCalibration",
     "ScoredTrials",
     "act_dcf",
     "cllr",
     "compound_llr",
     "eer",
+    "elub_bounds",
     "link_speakers",
     "measure",
     "min_cllr",

@@ -42,6 +42,18 @@ def as_labels(labels: ArrayLike, count: int) -> np.ndarray:
     return labels
 
 
+def as_weights(weights: ArrayLike | None, labels: np.ndarray) -> np.ndarray:
+    """One weight for each trial, all 1 by default."""
+    if weights is None:
+        return np.ones(len(labels))
+    weights = np.asarray(weights, np.float64)
+    if weights.shape != labels.shape or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"sample_weight must hold a finite number from 0 for each of the {len(labels):,} trials.")
+    if not (weights[labels].any() and weights[~labels].any()):
+        raise InputError("sample_weight is 0 for all targets or all non-targets. Both kinds of trial are needed.")
+    return weights
+
+
 def as_trials(scores: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Scores and labels, both (trials,)."""
     scores = as_scores(scores)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,13 @@ from numpy.typing import ArrayLike
 from ..errors import InputError
 from .calibration import Calibration, as_systems, stored
 from .checks import as_labels
+from .estimator import Estimator
 
 Cell = tuple[str, ...]
 
 
-class GroupedCalibration:
+@dataclass(eq=False)
+class GroupedCalibration(Estimator):
     """One `Calibration`, or fusion, per cell of trials.
 
     `groups` holds integer or text labels, (trials,) or (trials, levels) from coarse to fine, such as channel and then
@@ -22,17 +25,14 @@ class GroupedCalibration:
     function. After `fit`, `cells_` maps each cell with its own function to it; the cell `()` holds all trials.
     """
 
-    cells_: dict[Cell, Calibration]
-    levels_: int
-
-    def __init__(self, prior: float = 0.5, min_targets: int = 100) -> None:
-        self.prior = prior
-        self.min_targets = min_targets
+    prior: float = 0.5
+    min_targets: int = 100
 
     def fit(self, scores: ArrayLike, labels: ArrayLike, groups: ArrayLike) -> Self:
         scores = as_systems(scores)
         labels, groups = as_labels(labels, len(scores)), _as_groups(groups, len(scores))
-        self.levels_, self.cells_ = groups.shape[1], {}
+        self.levels_ = groups.shape[1]
+        self.cells_: dict[Cell, Calibration] = {}
         for cell, rows in _cells(groups, (), np.arange(len(scores))):
             targets = np.count_nonzero(labels[rows])
             if not cell or min(targets, len(rows) - targets) >= max(self.min_targets, 1):
@@ -83,24 +83,22 @@ class GroupedCalibration:
         return grouped
 
 
-class IterativeCalibration:
+@dataclass(eq=False)
+class IterativeCalibration(Estimator):
     """Calibration by channel and by duration in turn, each on the other's output, for a number of `rounds`.
 
     Every pair of channel and duration gets its own function, yet each step learns from all the trials of a channel or
     of a duration. Both are class labels as in `GroupedCalibration`, so put durations into classes first.
     """
 
-    steps_: list[GroupedCalibration]
-
-    def __init__(self, prior: float = 0.5, rounds: int = 3, min_targets: int = 100) -> None:
-        self.prior = prior
-        self.rounds = rounds
-        self.min_targets = min_targets
+    prior: float = 0.5
+    rounds: int = 3
+    min_targets: int = 100
 
     def fit(self, scores: ArrayLike, labels: ArrayLike, channels: ArrayLike, durations: ArrayLike) -> Self:
         if self.rounds < 1:
             raise InputError(f"rounds is {self.rounds}, but must be at least 1. Three are usually enough.")
-        self.steps_ = []
+        self.steps_: list[GroupedCalibration] = []
         for groups in (channels, durations) * self.rounds:
             self.steps_.append(GroupedCalibration(self.prior, self.min_targets).fit(scores, labels, groups))
             scores = self.steps_[-1].transform(scores, groups)

@@ -4,14 +4,15 @@ Trials that share a speaker are far from independent, so resampling trials gives
 Here a trial between speakers drawn i and j times counts i * j times, and a trial within one speaker i times.
 """
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
 from .histogram import Histogram, pool_classes
-from .metrics import log_loss_bits
 from .points import OperatingPoint
 
 DRAWS = 500
@@ -24,6 +25,26 @@ _NONTARGET_EDGES = 16
 _BLOCK_ROWS = 2048
 
 Speakers = tuple[ArrayLike, ArrayLike]
+
+
+class Interval(NamedTuple):
+    """An estimate and the ends of its 95 % interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+def percentile_interval(estimate: float, rows: np.ndarray) -> Interval:
+    """The interval from a metric's rows under `SpeakerDraws`; unbounded if most draws were of no use (NaN).
+
+    The rows come from coarse bins, so their changes from the first row are applied to the exact `estimate`.
+    """
+    changes = rows[1:][~np.isnan(rows[1:])] - rows[0]
+    if 2 * len(changes) < len(rows) - 1:
+        return Interval(estimate, -math.inf, math.inf)
+    low, high = np.quantile(changes, [0.025, 0.975]).tolist()
+    return Interval(estimate, estimate + min(low, 0), estimate + max(high, 0))
 
 
 class SpeakerDraws:
@@ -69,12 +90,12 @@ class SpeakerDraws:
         usable = counts[needed].sum(axis=2).min(axis=0) > 0
         return pool_classes(edges, counts[:, usable], p_known), usable
 
-    def cllr(self, scores: np.ndarray, labels: np.ndarray, speakers: Speakers) -> np.ndarray:
-        """Cllr of each row; NaN where it drew no targets or no non-targets."""
+    def balanced_mean(self, losses: np.ndarray, labels: np.ndarray, speakers: Speakers) -> np.ndarray:
+        """Each row's mean of (trials,) `losses`, with both classes weighted equally; NaN where it lacks a class."""
         cells = labels.astype(np.int32)
-        bits = self._sums(log_loss_bits(scores, labels).astype(np.float32), cells, 2, speakers)
-        counts = self._sums(np.ones(len(scores), np.float32), cells, 2, speakers)
-        return (bits / np.where(counts > 0, counts, np.nan)).mean(axis=0)
+        sums = self._sums(losses.astype(np.float32), cells, 2, speakers)
+        counts = self._sums(np.ones(len(losses), np.float32), cells, 2, speakers)
+        return (sums / np.where(counts > 0, counts, np.nan)).mean(axis=0)
 
     def _sums(self, values: np.ndarray, cells: np.ndarray, size: int, speakers: Speakers) -> np.ndarray:
         """(size, draws + 1): the weighted sum of the trials' `values` in each cell."""

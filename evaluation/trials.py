@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from ..errors import InputError
 from . import metrics
 from .points import Points
-
-if TYPE_CHECKING:
-    from .summary import Metrics
+from .summary import Metrics, measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +53,14 @@ class ScoredTrials:
         names = set.intersection(*(set(part._arrays()) for part in parts))
         return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
+    def known_among_unknown(self) -> np.ndarray | None:
+        """The mask of known non-targets if there are unknown ones too, so that a cost can weigh the two kinds."""
+        if self.known is None:
+            return None
+        nontargets = ~np.asarray(self.labels, bool)
+        known = np.asarray(self.known, bool) & nontargets
+        return known if 0 < known.sum() < nontargets.sum() else None
+
     def eer(self) -> float:
         return metrics.eer(self.scores, self.labels)
 
@@ -76,9 +82,7 @@ class ScoredTrials:
             raise InputError("the primary cost needs to know which non-targets are enrolled speakers. Give `known`.")
         return metrics.primary_cost(self.scores, self.labels, self.known, p_known)
 
-    def measure(self, p_target: Points = 0.01, *, seed: int = 0) -> "Metrics":
+    def measure(self, p_target: Points = 0.01, *, seed: int = 0) -> Metrics:
         """Every metric with its interval. The costs weigh all non-targets alike."""
-        from .summary import measure  # Imported late, because it builds on this module.
-
         speakers = (self.model_speakers, self.test_speakers)
         return measure(self.scores, self.labels, p_target=p_target, speakers=speakers, seed=seed)

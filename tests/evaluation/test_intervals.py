@@ -5,7 +5,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats import norm
 
 from ivkit.errors import InputError
-from ivkit.evaluation import ScoredTrials, link_speakers, measure, paired_difference, resampling
+from ivkit.evaluation import METRICS, ScoredTrials, link_speakers, measure, paired_difference, resampling
+from ivkit.evaluation.table import MetricRow
+from ivkit.pipeline.reports import format_metrics
 
 
 def simulate(seed, speakers=30, tests=8, separation=3.0):
@@ -95,3 +97,23 @@ def test_linked_speakers_are_the_connected_components(links):
     first, second = np.random.default_rng(links).integers(300, size=(2, links))
     _, expected = connected_components(coo_array((np.ones(links), (first, second)), (300, 300)), directed=False)
     np.testing.assert_array_equal(link_speakers(300, first, second), expected)
+
+
+def test_costs_are_compared_at_their_operating_point():
+    better, worse = simulate(3, tests=30, separation=4), simulate(3, tests=30)
+    for index, metric in enumerate(("min_dcf", "act_dcf")):
+        estimate, low, high = paired_difference([better], [worse], metric, p_target=0.2)
+        assert estimate == pytest.approx(getattr(better, metric)(0.2) - getattr(worse, metric)(0.2))
+        assert low < estimate < high < 0
+        primary = paired_difference([better], [worse], metric, p_target="sre12", p_known=0.1).estimate
+        assert primary == pytest.approx(better.primary_cost(0.1)[index] - worse.primary_cost(0.1)[index])
+
+
+def test_one_row_adds_a_metric_everywhere(monkeypatch):
+    row = MetricRow("HTER", lambda tally: tally.over_trials(lambda scores, labels: (scores >= 0) != labels), 1, True)
+    monkeypatch.setitem(METRICS, "hter", row)
+    trials = simulate(0)
+    metrics = trials.measure()
+    assert metrics.hter_percent == pytest.approx(50 * trials.act_dcf(0.5)) and "hter_percent" in metrics.intervals
+    assert "HTER %" in format_metrics({"all": metrics})
+    assert paired_difference([trials], [trials], "hter") == (0, 0, 0)
