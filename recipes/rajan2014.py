@@ -13,11 +13,22 @@ from ivkit.evaluation import ScoredTrials
 from ivkit.pipeline import Experiment, Section, Settings, publish, recipe, systems_by_sex
 from ivkit.pipeline.reports import Table, Verdict
 from ivkit.plda import Rule
-from ivkit.recipes.rajan2014_conditions import DB6, DB15, MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
-from ivkit.recipes.rajan2014_figure import CAPTION, Box, box_plots, draw_boxes
-from ivkit.recipes.rajan2014_protocol import design_protocol
-from ivkit.recipes.rajan2014_published import PUBLISHED, TITLE
-from ivkit.recipes.rajan2014_study import Study
+from ivkit.recipes.rajan import (
+    CAPTION,
+    DB6,
+    DB15,
+    MULTICONDITION,
+    ONE_OF_EACH,
+    ORIGINAL,
+    PUBLISHED,
+    TELEPHONE,
+    TITLE,
+    Box,
+    Study,
+    box_plots,
+    design_protocol,
+    draw_boxes,
+)
 
 METHODS: dict[Rule, str] = {
     "multi-session": "Multi-session",
@@ -163,7 +174,7 @@ def table5(study: Study) -> Finding:
 
 def figure3(study: Study, boxes: list[Box]) -> Finding:
     """Section 5.6: enrolment utterances that depend on each other, and that vary in number."""
-    rows = [[str(box.count), box.scenario.label, METHODS[box.rule], *box.quartiles()] for box in boxes]
+    rows = [[box.count, box.scenario.label, METHODS[box.rule], *box.quartiles()] for box in boxes]
     caption = "Figure 3 in numbers: EER in % over the draws."
     table = study.table("figure3", caption, ["Utterances", "Scenario", "Method", "25 %", "Median", "75 %"], rows)
     claim = "5. Equally many, less dependent enrolment utterances beat varying numbers of more dependent ones."

@@ -2,7 +2,7 @@
 
 from .metrics import format_metrics, metrics_table
 from .page import Report
-from .tables import Numbers, Table
+from .tables import Cell, Numbers, Table
 from .verdicts import Cost, Margin, Verdict
 
-__all__ = ["Cost", "Margin", "Numbers", "Report", "Table", "Verdict", "format_metrics", "metrics_table"]
+__all__ = ["Cell", "Cost", "Margin", "Numbers", "Report", "Table", "Verdict", "format_metrics", "metrics_table"]

@@ -15,11 +15,11 @@ from ivkit.pipeline import Experiment, Folder, System
 from ivkit.pipeline.corpora import durations, with_role, write_synthetic_corpus
 from ivkit.recipes import rajan2014 as script
 from ivkit.recipes.rajan2014 import rajan2014
-from ivkit.recipes.rajan2014_conditions import MULTICONDITION, ONE_OF_EACH
-from ivkit.recipes.rajan2014_figure import SCENARIOS, draw_enrollments
-from ivkit.recipes.rajan2014_protocol import design_protocol
-from ivkit.recipes.rajan2014_published import PUBLISHED
-from ivkit.recipes.rajan2014_study import Group
+from ivkit.recipes.rajan.conditions import MULTICONDITION, ONE_OF_EACH
+from ivkit.recipes.rajan.figure import SCENARIOS, draw_enrollments
+from ivkit.recipes.rajan.protocol import design_protocol
+from ivkit.recipes.rajan.published import PUBLISHED
+from ivkit.recipes.rajan.study import Group
 
 TINY = {
     "ubm.components": 8,

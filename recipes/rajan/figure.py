@@ -12,8 +12,9 @@ from ivkit.pipeline.corpora import Protocol
 from ivkit.pipeline.corpora.table import among, item_seed
 from ivkit.pipeline.system import indexed
 from ivkit.plda import Rule
-from ivkit.recipes.rajan2014_conditions import MULTICONDITION, ORIGINAL
-from ivkit.recipes.rajan2014_study import Group
+
+from .conditions import MULTICONDITION, ORIGINAL
+from .study import Group
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -61,8 +62,8 @@ class Box:
     eers: list[float] = field(default_factory=list)
     first_draws: list[ScoredTrials] = field(default_factory=list)
 
-    def quartiles(self) -> list[str]:
-        return [f"{value:.2f}" for value in np.percentile(self.eers, [25, 50, 75])]
+    def quartiles(self) -> list[float]:
+        return np.percentile(self.eers, [25, 50, 75]).tolist()
 
 
 def draw_enrollments(sizes: Sequence[int], count: int, scenario: Scenario, seed: int) -> list[np.ndarray]:

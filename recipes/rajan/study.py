@@ -13,10 +13,11 @@ from ivkit.pipeline import Experiment, System
 from ivkit.pipeline.corpora import Protocol, overlap_notes, with_role
 from ivkit.pipeline.corpora.table import among
 from ivkit.pipeline.paper import POOLED
-from ivkit.pipeline.reports import Table
+from ivkit.pipeline.reports import Cell, Numbers, Table
 from ivkit.plda import Backend, Rule
-from ivkit.recipes.rajan2014_conditions import MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
-from ivkit.recipes.rajan2014_protocol import GROUP_NAMES, Design
+
+from .conditions import MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
+from .protocol import GROUP_NAMES, Design
 
 Conditions = Sequence[str]
 
@@ -83,7 +84,7 @@ class Group:
             self._results[key] = self.system.evaluate(self.protocol(enroll, test), self.backend(plda, **changes), rule)
         return self._results[key]
 
-    def counts(self) -> dict[tuple[str, str], str]:
+    def counts(self) -> dict[tuple[str, str], int | Numbers]:
         """The cells of Table 1, by the labels of their rows."""
         main, telephone, training = self.protocol(), self.protocol(test=[TELEPHONE]), self.training()
         table = self.system.utterances
@@ -107,7 +108,7 @@ class Group:
             ("PLDA training", "Utterances"): training.height,
             ("Models", "Number"): per_model.height,
         }
-        return {labels: f"{count:,}" for labels, count in counts.items()} | {
+        return {labels: int(count) for labels, count in counts.items()} | {
             ("Models", f"{column.capitalize()} per model"): _mean_and_range(per_model[column].to_list())
             for column in ("segments", "sessions")
         }
@@ -136,12 +137,17 @@ class Study:
         """`Group.evaluate` for each group."""
         return [group.evaluate(**choices) for group in self.groups]
 
-    def cells(self, results: Iterable[ScoredTrials], *, dcf: bool = True) -> list[str]:
-        """EER in percent, and the minimum DCF in brackets."""
-        prior = self.experiment.settings.evaluation.p_target
-        return [f"{100 * each.eer():.2f}" + (f" ({each.min_dcf(prior):.2f})" if dcf else "") for each in results]
+    def cells(self, results: Iterable[ScoredTrials], *, dcf: bool = True) -> list[Numbers]:
+        """EER in percent, and the minimum DCF in brackets, with their intervals over speakers."""
+        keys, form = (["eer_percent", "min_dcf"], "{:.2f} ({:.2f})") if dcf else (["eer_percent"], "{:.2f}")
+        settings = self.experiment.settings
+        measured = (each.measure(settings.evaluation.p_target, seed=settings.seed) for each in results)
+        return [
+            Numbers([getattr(each, key) for key in keys], form, [each.intervals.get(key) for key in keys])
+            for each in measured
+        ]
 
-    def table(self, name: str, caption: str, columns: list[str], rows: list[list[str]]) -> Table:
+    def table(self, name: str, caption: str, columns: list[str], rows: Sequence[Sequence[Cell]]) -> Table:
         settings = self.experiment.settings
         sizes = f"{settings.ubm.components} components, {settings.ivector.dim} dimensions."
         return Table(name, caption, columns, rows, f"{self.design.source} {sizes}")
@@ -158,5 +164,5 @@ def _versions(rows: pl.DataFrame) -> dict[str, dict[str, str]]:
     return found
 
 
-def _mean_and_range(counts: list[int]) -> str:
-    return f"{fmean(counts):.1f} ({min(counts)}-{max(counts)})"
+def _mean_and_range(counts: list[int]) -> Numbers:
+    return Numbers([fmean(counts), min(counts), max(counts)], "{:.1f} ({}-{})")

@@ -21,7 +21,8 @@ from ivkit.pipeline.corpora.protocol import NO_SESSIONS
 from ivkit.pipeline.corpora.table import adding_role, among, item_seed
 from ivkit.pipeline.corpora.trials import with_protocol_roles
 from ivkit.pipeline.formats.trials import read_trials
-from ivkit.recipes.rajan2014_conditions import ORIGINAL, TELEPHONE, split_copies, with_noisy_versions
+
+from .conditions import ORIGINAL, TELEPHONE, split_copies, with_noisy_versions
 
 MAX_ENROLL_SEGMENTS = 36  # The paper's 108, without the noisy copies.
 MAX_MODELS_PER_SPEAKER = 5

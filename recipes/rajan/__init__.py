@@ -1,0 +1,26 @@
+"""The protocol, the published tables and the figure of Rajan et al. (2014), for the recipe `rajan2014`."""
+
+from .conditions import DB6, DB15, MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
+from .figure import CAPTION, Box, box_plots, draw_boxes
+from .protocol import Design, design_protocol
+from .published import PUBLISHED, TITLE
+from .study import Group, Study
+
+__all__ = [
+    "CAPTION",
+    "DB6",
+    "DB15",
+    "MULTICONDITION",
+    "ONE_OF_EACH",
+    "ORIGINAL",
+    "PUBLISHED",
+    "TELEPHONE",
+    "TITLE",
+    "Box",
+    "Design",
+    "Group",
+    "Study",
+    "box_plots",
+    "design_protocol",
+    "draw_boxes",
+]
