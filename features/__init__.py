@@ -7,6 +7,7 @@ from .degrade.level import active_level
 from .degrade.mixing import Meter, Mixture, add_noise
 from .degrade.noises import mix_babble, synthesize_hvac
 from .degrade.perturbation import change_speed, clip_peaks, limit_band, random_channel, reverberate
+from .degrade.scenes import OTHER_SHARE, simulate_call, simulate_interview
 from .deltas import add_deltas
 from .filterbanks import FilterBanks
 from .front_end import Cepstra, FrontEnd
@@ -21,6 +22,7 @@ __all__ = [
     "AUDIO_SUFFIXES",
     "CODECS",
     "FILTERS",
+    "OTHER_SHARE",
     "AudioInfo",
     "Cepstra",
     "CodecName",
@@ -49,6 +51,8 @@ __all__ = [
     "resample",
     "reverberate",
     "signal_quality",
+    "simulate_call",
+    "simulate_interview",
     "synthesize_hvac",
     "synthesize_utterance",
     "warp",

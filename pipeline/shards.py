@@ -36,7 +36,9 @@ def make_features(shard: Sequence[tuple[str, Source]], shared: tuple[Path, Front
                     original, origin = source.read(rate), source.origin
                 samples, speech, facts = source.apply(original, rate), None, {}
                 if source.reference:
-                    speech = _REMOVE_OTHER_TALKER[source.reference](front_end, samples, source.read_reference(rate))
+                    speech = _REMOVE_OTHER_TALKER[source.reference](
+                        front_end, samples, source.read_reference(rate, original)
+                    )
                 elif quality:
                     speech = front_end.detect(samples)
                 frames = front_end.extract(samples, speech)

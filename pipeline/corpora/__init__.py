@@ -22,7 +22,20 @@ from .table import (
     role_list,
     with_role,
 )
-from .transforms import AddNoise, BandLimit, Channel, Clipping, Codec, Crop, Filter, Reverb, Speed, Step, derive
+from .transforms import (
+    AddNoise,
+    BandLimit,
+    Channel,
+    Clipping,
+    Codec,
+    Conversation,
+    Crop,
+    Filter,
+    Reverb,
+    Speed,
+    Step,
+    derive,
+)
 from .trials import make_trials
 
 __all__ = [
@@ -34,6 +47,7 @@ __all__ = [
     "Channel",
     "Clipping",
     "Codec",
+    "Conversation",
     "Corpus",
     "Crop",
     "Filter",

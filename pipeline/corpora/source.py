@@ -17,7 +17,7 @@ from ... import features
 from ...errors import InputError
 from ..formats.kaldi import read_matrix
 from .locations import COMMAND_PREFIX, is_command, is_frames, split_offset
-from .transforms import load_steps
+from .transforms import Conversation, load_steps
 
 
 class Clip(NamedTuple):
@@ -133,8 +133,15 @@ class Source:
             samples = step.apply(samples, sample_rate)
         return samples
 
-    def read_reference(self, sample_rate: int) -> np.ndarray:
-        """The other channel of the same clips."""
+    def read_reference(self, sample_rate: int, original: np.ndarray | None = None) -> np.ndarray:
+        """The other channel of the same clips, or of a simulated conversation. `original` spares a second `read`."""
+        steps = load_steps(self.transform)
+        for place, step in enumerate(steps):
+            if isinstance(step, Conversation):
+                samples = self.read(sample_rate) if original is None else original
+                for earlier in steps[:place]:
+                    samples = earlier.apply(samples, sample_rate)
+                return step.channels(samples, sample_rate)[1]
         if any(clip.side not in (0, 1) for clip in self.origin):
             raise InputError(f"'{self.id}' asks for the other channel of {self.path}. Give it the side A or B.")
         return _joined([clip._replace(side=0 if clip.side else 1).read(sample_rate) for clip in self.origin])

@@ -155,10 +155,36 @@ class Crop(Step):
         return min(seconds, self.seconds)
 
 
+class Conversation(Step):
+    """A simulated call or interview with the talker in one of `files`, whose turns make it a third longer.
+
+    The row's `reference` channel is then the other talker's. Rows that differ only in `microphone` share their room.
+    """
+
+    step: Literal["conversation"] = "conversation"
+    files: list[str] = Field(min_length=1)
+    kind: Literal["call", "interview"]
+    microphone: int = Field(default=1, ge=1)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return self.channels(samples, sample_rate)[0]
+
+    def channels(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        """The speaker's channel and the other talker's, (2, samples)."""
+        path = Path(self.files[self.seed % len(self.files)])
+        status = path.stat()
+        other = _read_noise(path, status.st_size, status.st_mtime_ns, sample_rate)
+        tracks = (np.asarray(track, np.float32).tobytes() for track in (samples, other))
+        return _scene(*tracks, sample_rate, self.seed, self.microphone if self.kind == "interview" else None)
+
+    def duration(self, seconds: float) -> float:
+        return seconds / (1 - features.OTHER_SHARE)
+
+
 _STEPS: TypeAdapter[Sequence[Step]] = TypeAdapter(
     list[
         Annotated[
-            AddNoise | Filter | Channel | Reverb | BandLimit | Codec | Clipping | Speed | Crop,
+            AddNoise | Filter | Channel | Reverb | BandLimit | Codec | Clipping | Speed | Crop | Conversation,
             Field(discriminator="step"),
         ]
     ],
@@ -220,3 +246,12 @@ def derive(table: pl.DataFrame, tag: str, *steps: Step, seed: int = 0, **columns
 def _read_noise(path: Path, size: int, modified: int, sample_rate: int) -> np.ndarray:
     """`size` and `modified` only key the cache."""
     return features.read_audio(path, sample_rate=sample_rate, side=0)
+
+
+@lru_cache(maxsize=16)
+def _scene(speech: bytes, other: bytes, sample_rate: int, seed: int, microphone: int | None) -> np.ndarray:
+    """Kept, since each noisy copy of a scene asks for it twice."""
+    first, second = (np.frombuffer(track, np.float32) for track in (speech, other))
+    if microphone is None:
+        return features.simulate_call(first, second, sample_rate, seed)
+    return features.simulate_interview(first, second, sample_rate, seed, microphone)
