@@ -8,6 +8,7 @@ from .bounds import elub_bounds
 from .calibration import Calibration
 from .compound import compound_llr
 from .grouped import GroupedCalibration, IterativeCalibration
+from .identification import open_set_probabilities
 from .intervals import paired_difference
 from .metrics import act_dcf, cllr, eer, min_cllr, min_dcf, primary_cost
 from .points import OPERATING_POINTS, OperatingPoint
@@ -38,6 +39,7 @@ __all__ = [
     "measure",
     "min_cllr",
     "min_dcf",
+    "open_set_probabilities",
     "paired_difference",
     "primary_cost",
 ]
