@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -39,20 +40,19 @@ def paired_difference(
         raise InputError(f"the metric is {metric!r}, but must be one of {', '.join(map(repr, METRICS))}.")
     if not (first and second):
         raise InputError(f"a comparison needs trials on both sides, but has {len(first)} and {len(second)} sets.")
-    cells = [*first, *second]
-    exact = [_tally(cell, p_target, p_known) for cell in cells]
-    speakers = [(cell.model_speakers, cell.test_speakers) for cell in cells]
+    # A lazy sequence may build each large set as it is asked for, so only one is held at a time.
+    resampled = SpeakerDraws(((cell.model_speakers, cell.test_speakers) for cell in chain(first, second)), draws, seed)
+    enough = resampled.speakers >= MIN_SPEAKERS
 
-    def difference(tallies: list[Tally]) -> np.ndarray:
-        values = np.array([METRICS[metric].compute(tally) for tally in tallies])
-        return values[: len(first)].mean(axis=0) - values[len(first) :].mean(axis=0)
+    def rows(cell: ScoredTrials) -> np.ndarray:
+        """The exact value, and then the rows of the draws."""
+        exact = _tally(cell, p_target, p_known)
+        drawn = [replace(exact, draws=(resampled, (cell.model_speakers, cell.test_speakers)))] if enough else []
+        return np.concatenate([METRICS[metric].compute(tally) for tally in (exact, *drawn)])
 
-    estimate = difference(exact).item()
-    resampled = SpeakerDraws(speakers, draws, seed)
-    if resampled.speakers < MIN_SPEAKERS:
-        return Interval(estimate, -math.inf, math.inf)
-    drawn = [replace(tally, draws=(resampled, pair)) for tally, pair in zip(exact, speakers, strict=True)]
-    return percentile_interval(estimate, difference(drawn))
+    difference = np.mean(list(map(rows, first)), axis=0) - np.mean(list(map(rows, second)), axis=0)
+    estimate = float(difference[0])
+    return percentile_interval(estimate, difference[1:]) if enough else Interval(estimate, -math.inf, math.inf)
 
 
 def _tally(cell: ScoredTrials, point: Points, p_known: float | None) -> Tally:

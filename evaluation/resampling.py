@@ -5,7 +5,7 @@ Here a trial between speakers drawn i and j times counts i * j times, and a tria
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,12 +53,12 @@ class SpeakerDraws:
     Results have a first row in which every speaker counts once, and then a row per draw.
     """
 
-    def __init__(self, sets: Sequence[Speakers], draws: int, seed: int) -> None:
+    def __init__(self, sets: Iterable[Speakers], draws: int, seed: int) -> None:
         if draws < 20:
             raise InputError(f"{draws} draws are too few for a 95 % interval. Use at least 20, and better {DRAWS}.")
-        sides = [_as_codes(side) for pair in sets for side in pair]
-        present = np.zeros(max(int(side.max()) for side in sides) + 1, bool)
-        for side in sides:
+        present = np.zeros(0, bool)
+        for side in (_as_codes(side) for pair in sets for side in pair):
+            present = np.pad(present, (0, max(0, int(side.max()) + 1 - len(present))))
             present[side] = True
         self.speakers = int(present.sum())
         self._groups = min(self.speakers, MAX_GROUPS)

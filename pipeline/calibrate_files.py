@@ -31,7 +31,7 @@ def train_calibration(
     `by` names condition columns of the trial list, from coarse to fine, whose cells get functions of their own.
     """
     OperatingPoint(prior)  # Refuses an impossible prior before any file is read.
-    refuse_overwrite(model, [*scores, trials])
+    refuse_overwrite(model, [*scores, trials], "calibration")
     by = [name.lower() for name in by]
     key = read_scored_key(scores, trials, skip_missing=skip_missing)
     labels, groups = key.trials["target"].to_numpy(), _groups(key.trials, trials, by)
@@ -65,7 +65,7 @@ def apply_calibration(
 
     `scores` are the systems in the order of training. A model with conditions needs them as columns of `trials`.
     """
-    refuse_overwrite(output, [model, *scores, trials])
+    refuse_overwrite(output, [model, *scores, trials], "scores")
     calibration, by = _load(model)
     if len(scores) != (systems := len(calibration.cells_[()].weights_)):
         raise InputError(

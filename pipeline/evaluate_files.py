@@ -49,7 +49,7 @@ def evaluate_files(
     points = as_points(point)
     check_p_known(p_known)
     if report is not None:
-        refuse_overwrite(report, [scores, trials, utt2spk])
+        refuse_overwrite(report, [scores, trials, utt2spk], "report")
     key = read_scored_key([scores], trials, skip_missing=skip_missing)
     model_speakers, test_speakers, speaker_note = find_speakers(key.trials, utt2spk)
     primary = points == OPERATING_POINTS["sre12"]

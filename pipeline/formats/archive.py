@@ -90,6 +90,16 @@ def write_arrays(path: str | Path, kind: str, arrays: Mapping[str, ArrayLike]) -
     write_npz(path, {"ivkit_kind": kind, "ivkit_version": FORMAT_VERSION, **arrays})
 
 
+def read_kind(path: str | Path) -> str:
+    """The kind that `write_arrays` stored, or "" for any other file. Nothing else is read."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            member = archive.getinfo("ivkit_kind.npy")
+            return str(_read_member(archive, member)) if member.file_size < 1024 else ""
+    except (InputError, KeyError, *_DAMAGE):
+        return ""
+
+
 def read_arrays(path: str | Path, kind: str | tuple[str, ...]) -> dict[str, np.ndarray]:
     """What `write_arrays` stored, if it is of this kind, or of one of these kinds."""
     kinds = (kind,) if isinstance(kind, str) else kind
