@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ivkit.errors import InputError
-from ivkit.pipeline import Experiment
+from ivkit.pipeline import Experiment, paper_noise
 from ivkit.pipeline.corpora import concat, sources, with_role
 from ivkit.pipeline.corpora.table import among, has_role
 from ivkit.pipeline.formats.quoting import examples
@@ -15,8 +15,8 @@ from .simulation import simulate
 
 PAPER_LONGEST_S, SIMULATED_LONGEST_S = 300.0, 30.0
 DURATION_SHARES = (1, 1 / 3, 1 / 10)
-# The paper's duration classes part at 25 and 100 s of speech. A talker fills half of a conversation, but all of a book.
-PAPER_EDGE_SHARES, SIMULATED_EDGE_SHARES = (1 / 12, 1 / 3), (1 / 6, 1 / 2)
+# The paper's duration classes part at 25 and 100 s of speech. A talker fills half of a real call, and 3/4 of ours.
+PAPER_EDGE_SHARES, SIMULATED_EDGE_SHARES = (1 / 12, 1 / 3), (1 / 8, 3 / 8)
 SIMULATED = (
     "Telephone and microphone channels, interviews and noisy environments are simulated, and tests last {:.3g}, {:.3g} "
     "and {:.3g} s. The figures are not comparable with the published ones; only their trends are."
@@ -108,7 +108,7 @@ def _from_manifest(experiment: Experiment, table: pl.DataFrame) -> pl.DataFrame:
     if development.is_empty() or development["condition"].str.contains("-").any():
         return table
     clean = development.filter(condition=CLEAN)
-    bank = experiment.noise_bank(with_role(clean, "plda"))
+    bank = paper_noise(experiment, with_role(clean, "plda"))
     return concat(table, development_copies(clean, bank, experiment.settings.seed))
 
 

@@ -1,19 +1,23 @@
 """A simulation of SRE12's data from any corpus with sessions. In LibriSpeech, a session is a chapter."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
 from ivkit.errors import InputError
-from ivkit.pipeline import Experiment
+from ivkit.features import OTHER_SHARE
+from ivkit.pipeline import Experiment, paper_noise
 from ivkit.pipeline.corpora import (
     SCHEMA,
     AddNoise,
     Channel,
+    Conversation,
     Crop,
     Filter,
     NoiseBank,
-    Reverb,
+    Step,
+    among,
     assign_roles,
     concat,
     derive,
@@ -22,82 +26,67 @@ from ivkit.pipeline.corpora import (
     talker_files,
     with_role,
 )
-from ivkit.pipeline.corpora.table import among, item_seeds
 
 from .conditions import CLEAN, ENVIRONMENT, development_copies, noisy_copies
+from .roles import ENROLLED_RECORDINGS, divide, enrollment_counts
 
 HANDSET = (Channel(spread_db=4, per="utterance"), Filter(name="g712"))
-MICROPHONE = (Reverb(rt60_s=(0.15, 0.4), per="utterance"), Channel(spread_db=5, per="utterance"))
+MICROPHONE = Channel(spread_db=5, per="utterance")
 MICROPHONES = 3
 ENVIRONMENT_SNR_DB = (10, 20)
-# A long session adds work, but little that its first minutes do not show.
-TESTS_PER_SESSION = 4
-TRAINING_SEGMENTS_PER_SESSION = 30
+TESTS_PER_SESSION = 4  # A long session adds work, but little that its first minutes do not show.
 
 _place = pl.int_range(pl.len()).over("session")
 
 
+@dataclass(frozen=True)
+class Studio:
+    """Makes calls and interviews of segments. The other person in each is one of the files `talkers`."""
+
+    talkers: list[str]
+    seed: int
+
+    def call(self, table: pl.DataFrame, *surroundings: Step, tag: str = "call", **columns: object) -> pl.DataFrame:
+        """`surroundings` are heard by the handset."""
+        steps = (Conversation(files=self.talkers, kind="call"), *surroundings, *HANDSET)
+        columns |= {"channel_type": "telephone", "reference": "call", "recording": _recording(tag)}
+        return derive(table, tag, *steps, seed=self.seed, **columns)
+
+    def interview(self, table: pl.DataFrame, microphone: int = 1) -> pl.DataFrame:
+        """The microphones of one segment hear the same interview in the same room."""
+        scene = Conversation(files=self.talkers, kind="interview", microphone=microphone)
+        columns = {"channel_type": "microphone", "reference": "interview", "recording": _recording("interview")}
+        room = derive(table, "interview", scene, seed=self.seed, **columns)
+        return derive(room, f"mic{microphone}", MICROPHONE, seed=self.seed)
+
+
 def simulate(experiment: Experiment, table: pl.DataFrame, durations_s: Sequence[float]) -> pl.DataFrame:
     """Calls and interviews made from `table`, with roles. Tests have the three `durations_s`, longest first."""
-    settings, longest_s = experiment.settings, durations_s[0]
+    seed = experiment.settings.seed
     table = table.filter(pl.col("transform").is_null()).select(*SCHEMA)
-    if settings.data.missing == "skip":
+    if experiment.settings.data.missing == "skip":
         table = _readable(experiment, table)
-    table = divide(table.with_columns(condition=pl.lit(CLEAN)), settings.seed, settings.data.train_subsets)
-    # Noise made of speech must hold no voice that a trial asks about.
-    others = table.filter(among("speaker", with_role(table, "enroll", "calibration", "test")["speaker"]).not_())
+    table = divide(table.with_columns(condition=pl.lit(CLEAN)), seed)
+    # Noise made of speech, and the other talkers, must hold no voice that a trial asks about.
+    others = table.filter(~among("speaker", with_role(table, "enroll", "calibration", "test")["speaker"]))
     voices = others if others.height else with_role(table, "plda")
-    bank = experiment.noise_bank(voices)
+    bank, studio = paper_noise(experiment, voices), Studio(_talkers(experiment, voices), seed)
 
-    known = _segments(with_role(table, "plda", "enroll"), durations_s[1], TRAINING_SEGMENTS_PER_SESSION)
-    training = _training(with_role(known, "plda"), settings.seed)
-    new_targets = _call(known.filter(~among("speaker", training["speaker"]), _place == 0), settings.seed)
-    segments = _segments(with_role(table, "calibration", "test"), longest_s, TESTS_PER_SESSION)
-    longest = derive(segments, "long", Crop(seconds=longest_s), seed=settings.seed)
-    shorter = [
-        derive(segments, tag, Crop(seconds=seconds), seed=settings.seed)
-        for tag, seconds in zip(("medium", "short"), durations_s[1:], strict=True)
+    known = _in_turns(join_utterances(with_role(table, "plda", "enroll"), durations_s[1], "joined"))
+    training = _training(with_role(known, "plda"), studio)
+    new_targets = studio.call(known.filter(~among("speaker", training["speaker"]), turn=0).drop("turn"))
+
+    spoken_s = [seconds * (1 - OTHER_SHARE) for seconds in durations_s]
+    segments = join_utterances(with_role(table, "calibration", "test"), spoken_s[0], "joined")
+    segments = segments.filter(_place < TESTS_PER_SESSION)
+    cropped = [
+        derive(segments, tag, Crop(seconds=seconds), seed=seed)
+        for tag, seconds in zip(("long", "medium", "short"), spoken_s, strict=True)
     ]
-    tests = concat(*(record(rows, settings.seed) for rows in (longest, *shorter) for record in (_call, _interview)))
-    noisy_tests = _noisy_tests(experiment, with_role(longest, "test"), bank, voices)
-    development = development_copies(concat(training, tests), bank, settings.seed)
+    tests = concat(*(record(rows) for rows in cropped for record in (studio.call, studio.interview)))
+    noisy_tests = _noisy_tests(experiment, with_role(cropped[0], "test"), bank, studio)
+    development = development_copies(concat(training, tests), bank, seed)
     return _anchored(concat(training, new_targets, tests, noisy_tests, development))
-
-
-def divide(table: pl.DataFrame, seed: int, train_subsets: Sequence[str] = ()) -> pl.DataFrame:
-    """Give each session its roles, by the number of sessions that its speaker has.
-
-    Three or more make an old target, whose longest session trains and enrols, as do any beyond the next two. Two make
-    a new target. Half of those with one are for training, and the others are unknown non-targets, for calibration or
-    for evaluation. Speakers of `train_subsets` only train.
-    """
-    sessions = table.with_columns(seconds=durations(table), extra=among("subset", train_subsets).fill_null(False))
-    sessions = sessions.group_by("speaker", "session").agg(pl.first("sex"), pl.sum("seconds"), pl.col("extra").any())
-    lots = item_seeds(sessions["speaker"], seed)
-    sessions = sessions.with_columns(
-        lot=lots, count=pl.len().over("speaker"), extra=pl.col("extra").any().over("speaker")
-    )
-    sessions = sessions.sort("lot", "speaker", -pl.col("seconds").round(3), "session")
-    count, lot, rank = pl.col("count"), pl.col("lot"), pl.int_range(pl.len()).over("speaker")
-    dealt = pl.int_range(pl.len()).over("sex", "count", "extra") % 4
-    roles = (
-        pl.when("extra")
-        .then(pl.lit("plda"))
-        .when(count == 1)
-        .then(dealt.replace_strict({0: "plda", 1: "test", 2: "calibration", 3: "plda"}))
-        .when(count == 2)
-        .then(pl.when(rank == 0).then(pl.lit("enroll")).otherwise(pl.lit("test")))
-        .when(rank.is_between(1, 2))
-        .then(pl.when((rank + lot) % 2 == 0).then(pl.lit("calibration")).otherwise(pl.lit("test")))
-        .otherwise(pl.lit("plda enroll"))
-    )
-    if (old := sessions.filter(count >= 3, ~pl.col("extra"))["speaker"].n_unique()) < 2:
-        raise InputError(
-            f"{old} of the {sessions['speaker'].n_unique():,} speakers have three or more sessions, but this recipe "
-            "needs at least 2 such speakers: one session enrols, one calibrates and one is tested. Add sessions."
-        )
-    given = sessions.select("session", roles=roles.str.split(" "))
-    return table.drop("roles").join(given, on="session", maintain_order="left")
 
 
 def _readable(experiment: Experiment, table: pl.DataFrame) -> pl.DataFrame:
@@ -114,53 +103,56 @@ def _readable(experiment: Experiment, table: pl.DataFrame) -> pl.DataFrame:
     return table.filter(~among("id", faulty))
 
 
-def _segments(table: pl.DataFrame, seconds: float, most: int) -> pl.DataFrame:
-    return join_utterances(table, seconds, "joined").filter(_place < most)
-
-
-def _call(table: pl.DataFrame, seed: int, **columns: object) -> pl.DataFrame:
-    recording = pl.coalesce("source", "id") + "-call"
-    return derive(table, "call", *HANDSET, seed=seed, channel_type="telephone", recording=recording, **columns)
-
-
-def _interview(table: pl.DataFrame, seed: int, microphone: int = 1) -> pl.DataFrame:
-    recording = pl.coalesce("source", "id") + "-interview"
-    return derive(table, f"mic{microphone}", *MICROPHONE, seed=seed, channel_type="microphone", recording=recording)
-
-
-def _training(segments: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Every segment trains as a call and as an interview. It enrols as one or the other, in turn."""
-    enrolled = pl.col("roles").list.contains("enroll")
-    by_call, by_interview = (segments.filter(enrolled & (_place % 2 == turn)) for turn in (0, 1))
-
-    def training_only(enrolling: pl.DataFrame) -> pl.DataFrame:
-        return assign_roles(segments.filter(~among("id", enrolling["id"])), "plda")
-
-    return concat(
-        _call(concat(by_call, training_only(by_call)), seed),
-        _interview(concat(by_interview, training_only(by_interview)), seed),
-        *(_interview(assign_roles(by_interview, "enroll"), seed, other) for other in range(2, MICROPHONES + 1)),
-    )
-
-
-def _noisy_tests(experiment: Experiment, segments: pl.DataFrame, bank: NoiseBank, voices: pl.DataFrame) -> pl.DataFrame:
-    """Conditions 3 to 5: babble or HVAC on interviews, babble or one speaker on calls, and calls from noisy places."""
+def _talkers(experiment: Experiment, voices: pl.DataFrame) -> list[str]:
     rate, seed = experiment.settings.features.sample_rate, experiment.settings.seed
     inputs = {"kind": "talkers", "speech": experiment.audio_digest(voices), "sample_rate": rate, "seed": seed}
     folder = experiment.made_audio(inputs, lambda folder: talker_files(folder, voices, rate, seed))
+    return talker_files(folder, voices, rate, seed)
+
+
+def _recording(kind: str) -> pl.Expr:
+    return pl.coalesce("source", "id") + f"-{kind}"
+
+
+def _in_turns(segments: pl.DataFrame) -> pl.DataFrame:
+    """As many of each speaker's segments as can enrol, numbered in the column `turn` as the sessions take turns."""
+    segments = segments.sort(_place, "id").with_columns(turn=pl.int_range(pl.len()).over("speaker"))
+    return segments.filter(pl.col("turn") < ENROLLED_RECORDINGS[1])
+
+
+def _training(segments: pl.DataFrame, studio: Studio) -> pl.DataFrame:
+    """Segments train as a call and as an interview. An old target's first ones also enrol, as one or the other."""
+    turn = pl.col("turn")
+    enrolled = segments.join(enrollment_counts(with_role(segments, "enroll"), studio.seed), on="speaker")
+    enrolled = enrolled.filter(turn < pl.col("enrolled")).drop("enrolled")
+    by_call, by_interview = (enrolled.filter(turn % 2 == parity) for parity in (0, 1))
+    # The first call stands in for a new target's call when calibrating, so no model may train on it.
+    by_call = concat(assign_roles(by_call.filter(turn=0), "enroll"), by_call.filter(turn > 0))
+
+    def with_the_rest(enrolling: pl.DataFrame) -> pl.DataFrame:
+        return concat(enrolling, assign_roles(segments.filter(~among("id", enrolling["id"])), "plda"))
+
+    return concat(
+        studio.call(with_the_rest(by_call)),
+        studio.interview(with_the_rest(by_interview)),
+        *(studio.interview(assign_roles(by_interview, "enroll"), other) for other in range(2, MICROPHONES + 1)),
+    ).drop("turn")
+
+
+def _noisy_tests(experiment: Experiment, segments: pl.DataFrame, bank: NoiseBank, studio: Studio) -> pl.DataFrame:
+    """Conditions 3 to 5: babble or HVAC on interviews, babble or one speaker on calls, and calls from noisy places."""
     babble, hvac = bank.files("babble", "test"), bank.files("hvac", "test")
     if ENVIRONMENT not in bank.kinds:
         experiment.note("There are no environment recordings, so det5 uses the test recordings of babble and HVAC.")
     low_db, high_db = ENVIRONMENT_SNR_DB
-    place = AddNoise(
-        files=bank.recordings.get(ENVIRONMENT, babble + hvac), snr_db=low_db, snr_range_db=high_db - low_db
-    )
-    calls, interviews = _call(segments, seed), _interview(segments, seed)
+    places = bank.recordings.get(ENVIRONMENT, babble + hvac)
+    place = AddNoise(files=places, snr_db=low_db, snr_range_db=high_db - low_db)
+    calls, interviews = studio.call(segments), studio.interview(segments)
     return concat(
-        noisy_copies(concat(calls, interviews), "babble", babble, seed),
-        noisy_copies(interviews, "hvac", hvac, seed),
-        noisy_copies(calls, "speaker", talker_files(folder, voices, rate, seed), seed),
-        _call(derive(segments, ENVIRONMENT, place, seed=seed), seed, condition=ENVIRONMENT),
+        noisy_copies(concat(calls, interviews), "babble", babble, studio.seed),
+        noisy_copies(interviews, "hvac", hvac, studio.seed),
+        noisy_copies(calls, "speaker", studio.talkers, studio.seed),
+        studio.call(segments, place, tag=ENVIRONMENT, condition=ENVIRONMENT),
     )
 
 

@@ -35,7 +35,7 @@ def test_microphones_of_one_interview_share_the_turns_and_the_room(monkeypatch):
         "ivkit.features.degrade.scenes.reverberate", lambda *args: times.append(args[-1]) or reverberate(*args)
     )
     talkers = np.random.default_rng(0).normal(size=(2, 12 * RATE))
-    first, second, elsewhere = (
+    first, second, _ = (
         features.simulate_interview(*talkers, RATE, *where) for where in ((1, 1), (1, 2), (2, 1))
     )
     assert len(set(times[:4])) == 1 != len(set(times))
