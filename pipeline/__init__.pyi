@@ -1,5 +1,7 @@
 from .experiment import Experiment as Experiment
 from .folder import Folder as Folder
+from .formats.quoting import examples as examples
+from .formats.trials import read_trials as read_trials
 from .paper import paper_noise as paper_noise
 from .paper import systems_by_sex as systems_by_sex
 from .reports.paper import publish as publish

@@ -4,6 +4,7 @@
 Copy this file to change the experiments. A verdict is numbered after the paper's conclusion, and its parts lettered.
 """
 
+from functools import partial
 from itertools import product
 from typing import Annotated, NamedTuple
 
@@ -17,10 +18,14 @@ from ivkit.recipes.rajan import (
     CAPTION,
     DB6,
     DB15,
+    ENROLLMENT_MARGIN,
+    MATCHING_DCF_MARGIN,
+    MATCHING_MARGIN,
     MULTICONDITION,
     ONE_OF_EACH,
     ORIGINAL,
     PUBLISHED,
+    RULE_MARGIN,
     TELEPHONE,
     TITLE,
     Box,
@@ -37,7 +42,12 @@ METHODS: dict[Rule, str] = {
     "max-score": "Max. score",
     "pooled-session": "Pooled session",
 }
+AVERAGE: Rule = "ivector-average"
+POOLED: Rule = "pooled-session"
 YES_NO = {False: "No", True: "Yes"}
+
+Column = dict[Rule, list[ScoredTrials]]
+"""A column of Table 4: the trials of each sex under each rule."""
 
 
 class RajanOptions(Section):
@@ -76,13 +86,21 @@ def table2(study: Study) -> Finding:
     }
     rows = [[YES_NO[enroll], YES_NO[plda], *study.cells(row)] for (enroll, plda), row in results.items()]
     caption = "Table 2: multicondition (MC) enrolment and PLDA training. EER in % (DCF)."
-    neither, in_enroll, in_plda, _ = results.values()
+    neither, in_enroll, in_plda, both = results.values()
     return Finding(
         study.table("table2", caption, ["MC enroll", "MC PLDA", *study.names], rows),
         [
             Verdict.lower("1. Multicondition PLDA training lowers the error.", in_plda, neither),
             Verdict.lower("1a. Multicondition enrolment alone lowers it too.", in_enroll, neither),
             Verdict.lower("1b. It helps more in PLDA training than in enrolment.", in_plda, in_enroll),
+            Verdict.close(
+                "1c. With multicondition PLDA, multicondition enrolment adds little.",
+                in_plda,
+                both,
+                ENROLLMENT_MARGIN,
+                control=(neither, in_enroll),
+            ),
+            Verdict.lower("1d. Claim 1 holds for the DCF too.", in_plda, neither, study.dcf),
         ],
     )
 
@@ -97,15 +115,19 @@ def table3(study: Study) -> Finding:
     rows = [[label, *study.cells(results[train, test] for test in MULTICONDITION)] for train, label in labels.items()]
     caption = f"Table 3: training and test at each SNR, {study.focus.name.lower()} speakers. EER in % (DCF)."
     mixed = [results[ONE_OF_EACH, test] for test in MULTICONDITION]
-    single = [results[train, test] for train in MULTICONDITION for test in MULTICONDITION]
+    clean = [results[ORIGINAL, test] for test in MULTICONDITION]
     matched = [results[snr, snr] for snr in MULTICONDITION]
+    noisy = slice(1, None)
+    near_matched = partial(
+        Verdict.close, cells=mixed[noisy], rivals=matched[noisy], control=(clean[noisy], matched[noisy])
+    )
     return Finding(
         study.table("table3", caption, ["Enroll and PLDA", "Orig.", "15 dB", "6 dB"], rows),
         [
-            Verdict.lower(
-                "2. With the test SNR unknown, multicondition data beats a single SNR on average.", mixed, single
-            ),
+            near_matched("2. In noise, multicondition data is nearly as good as matched data.", margin=MATCHING_MARGIN),
             Verdict.lower("2a. With the test SNR known, matched data is better still.", matched, mixed),
+            Verdict.lower("2b. In noise, multicondition data beats clean data.", mixed[noisy], clean[noisy]),
+            near_matched("2c. Claim 2 holds for the DCF too.", margin=MATCHING_DCF_MARGIN, metric=study.dcf),
         ],
     )
 
@@ -116,7 +138,7 @@ def table4(study: Study) -> Finding:
     for rule in METHODS:
         plain[rule] = study.evaluate(rule=rule, whiten=False, length_norm=False)
         normalized[rule] = study.evaluate(rule=rule, whiten=True, length_norm=True)
-        norm = rule != "pooled-session"
+        norm = rule != POOLED
         telephone[rule] = study.evaluate(rule=rule, whiten=norm, length_norm=norm, test=[TELEPHONE])
     rows = [
         [name, method, *study.cells(column[rule][place] for column in (plain, normalized, telephone))]
@@ -128,30 +150,44 @@ def table4(study: Study) -> Finding:
         "The last column has LN for every rule but pooled sessions."
     )
 
-    def without(column: dict[Rule, list[ScoredTrials]], excluded: Rule) -> list[ScoredTrials]:
-        return [trials for rule in METHODS if rule != excluded for trials in column[rule]]
+    table = study.table("table4", caption, ["Sex", "Method", "No LN", "With LN", "Noisy telephone"], rows)
+    return Finding(table, [*on_length_norm(study, plain, normalized), *on_rules(study, normalized, telephone)])
 
-    pooled, average = "pooled-session", "ivector-average"
-    return Finding(
-        study.table("table4", caption, ["Sex", "Method", "No LN", "With LN", "Noisy telephone"], rows),
-        [
-            Verdict.lower(
-                "3. Length normalisation lowers the error, pooled sessions aside.",
-                without(normalized, pooled),
-                without(plain, pooled),
-            ),
-            Verdict.lower("3a. Pooled sessions do better without it.", plain[pooled], normalized[pooled]),
-            Verdict.lower(
-                "4. I-vector averaging beats multi-session scoring.", normalized[average], normalized["multi-session"]
-            ),
-            Verdict.lower("4a. It does so on noisy telephone speech.", telephone[average], telephone["multi-session"]),
-            Verdict.lower(
-                "4b. On that speech it beats the mean of the other four rules.",
-                telephone[average],
-                without(telephone, average),
-            ),
-        ],
+
+def on_length_norm(study: Study, plain: Column, normalized: Column) -> list[Verdict]:
+    """Conclusion 3."""
+    without, with_norm = (
+        [trials for rule in column if rule != POOLED for trials in column[rule]] for column in (plain, normalized)
     )
+    return [
+        Verdict.lower("3. Length normalisation lowers the error, pooled sessions aside.", with_norm, without),
+        Verdict.lower("3a. Pooled sessions do better without it.", plain.get(POOLED, []), normalized.get(POOLED, [])),
+        Verdict.lower("3d. Claim 3 holds for the DCF too.", with_norm, without, study.dcf),
+    ]
+
+
+def on_rules(study: Study, normalized: Column, telephone: Column) -> list[Verdict]:
+    """Conclusion 4."""
+    average, multi_session = normalized[AVERAGE], normalized["multi-session"]
+    rivals = [rule for rule in telephone if rule != AVERAGE]
+    return [
+        Verdict.lower("4. I-vector averaging beats multi-session scoring.", average, multi_session),
+        Verdict.lower("4a. It does so on noisy telephone speech.", telephone[AVERAGE], telephone["multi-session"]),
+        Verdict.every(
+            "4b. On that speech it beats each of the other rules.",
+            [Verdict.lower(f"against {rule}.", telephone[AVERAGE], telephone[rule]) for rule in rivals],
+        ),
+        Verdict.lower("4c. I-vector averaging beats score averaging.", average, normalized["score-average"]),
+        Verdict.close(
+            "4d. Maximum scoring is about as good as i-vector averaging.",
+            normalized["max-score"],
+            average,
+            RULE_MARGIN,
+            either_way=True,
+            control=(multi_session, average),
+        ),
+        Verdict.lower("4e. Claim 4 holds for the DCF too.", average, multi_session, study.dcf),
+    ]
 
 
 def table5(study: Study) -> Finding:
@@ -206,7 +242,9 @@ TABLES = {1: table1, 2: table2, 3: table3, 4: table4, 5: table5}
 @recipe(RajanSettings().change({"evaluation.p_target": 0.001}))
 def rajan2014(experiment: Experiment[RajanSettings]) -> None:
     options = experiment.settings.rajan
-    design = design_protocol(experiment, options.segment_seconds, options.telephone_trials)
+    design = design_protocol(
+        experiment, options.segment_seconds, options.telephone_trials, pool_sexes=options.pool_sexes
+    )
     systems = systems_by_sex(experiment, design.utterances, pool=options.pool_sexes, setting="rajan.pool_sexes")
     study = Study(experiment, design, systems)
 

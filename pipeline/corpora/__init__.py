@@ -6,7 +6,7 @@ from .layouts import read_corpus
 from .manifest import write_manifest
 from .noise import NoiseBank, talker_files
 from .overlap import overlap_notes
-from .protocol import with_protocol
+from .protocol import NO_SESSIONS, with_protocol
 from .segments import durations, join_utterances
 from .source import Source, sources
 from .synthetic import write_synthetic_corpus
@@ -14,10 +14,12 @@ from .table import (
     ROLES,
     SCHEMA,
     TRAINING_ROLES,
+    adding_role,
     among,
     assign_roles,
     concat,
     item_seed,
+    keeping_roles,
     make_table,
     role_list,
     with_role,
@@ -36,9 +38,10 @@ from .transforms import (
     Step,
     derive,
 )
-from .trials import make_trials
+from .trials import make_trials, with_protocol_roles
 
 __all__ = [
+    "NO_SESSIONS",
     "ROLES",
     "SCHEMA",
     "TRAINING_ROLES",
@@ -57,6 +60,7 @@ __all__ = [
     "Source",
     "Speed",
     "Step",
+    "adding_role",
     "among",
     "assign_roles",
     "concat",
@@ -66,6 +70,7 @@ __all__ = [
     "find_audio",
     "item_seed",
     "join_utterances",
+    "keeping_roles",
     "make_table",
     "make_trials",
     "overlap_notes",
@@ -75,6 +80,7 @@ __all__ = [
     "talker_files",
     "utterance_id",
     "with_protocol",
+    "with_protocol_roles",
     "with_role",
     "write_manifest",
     "write_synthetic_corpus",

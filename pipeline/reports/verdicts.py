@@ -22,6 +22,7 @@ LEGEND = (
     "A claim that one is lower holds if the whole interval is below zero, and is reversed if it is above zero.",
     "A claim that two are close has a margin, which is taken from the paper. It holds if the whole interval is within "
     "the margin, and is reversed if it is beyond the margin. An interval that merely includes zero shows nothing.",
+    "A claim with several parts holds only if each of them does, and is reversed if one is.",
     "Any other interval makes a claim too close to call.",
     "A claim is not testable here if the corpus lacks its trials or has too few speakers for an interval; if it is "
     f"judged on a detection cost that rests on fewer than {MIN_FALSE_ALARMS} false alarms; or if its margin would also "
@@ -43,8 +44,7 @@ class Cost:
 
     def of(self, trials: ScoredTrials) -> float:
         """The cost of these trials. Where all non-targets are known, or none is, they weigh alike."""
-        known = trials.known
-        if self.p_known is None or known is None or len(np.unique(known[~trials.labels])) < 2:
+        if self.p_known is None or (known := trials.known_among_unknown()) is None:
             return (trials.act_dcf if self.actual else trials.min_dcf)(self.p_target)
         found = measure(trials.scores, trials.labels, p_target=self.p_target, known=known, p_known=self.p_known)
         return found.act_dcf if self.actual else found.min_dcf
@@ -126,6 +126,13 @@ class Verdict:
                 fault = check.obstacle or f"The paper's real gain would pass for a small one too. {check}"
                 return cls.untestable(claim, f"{evidence} The control does not tell them apart. {fault}")
         return cls(claim, outcome, evidence)
+
+    @classmethod
+    def every(cls, claim: str, parts: Sequence["Verdict"]) -> Self:
+        """A claim that holds only if all its `parts` do, and is reversed if any of them is."""
+        outcomes = {part.outcome for part in parts}
+        order: list[Outcome] = ["reversed", "not testable on this corpus", "too close to call", "holds"]
+        return cls(claim, next(filter(outcomes.__contains__, order)), " ".join(map(str, parts)))
 
     @classmethod
     def untestable(cls, claim: str, reason: str) -> Self:

@@ -3,17 +3,21 @@
 from .conditions import DB6, DB15, MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
 from .figure import CAPTION, Box, box_plots, draw_boxes
 from .protocol import Design, design_protocol
-from .published import PUBLISHED, TITLE
+from .published import ENROLLMENT_MARGIN, MATCHING_DCF_MARGIN, MATCHING_MARGIN, PUBLISHED, RULE_MARGIN, TITLE
 from .study import Group, Study
 
 __all__ = [
     "CAPTION",
     "DB6",
     "DB15",
+    "ENROLLMENT_MARGIN",
+    "MATCHING_DCF_MARGIN",
+    "MATCHING_MARGIN",
     "MULTICONDITION",
     "ONE_OF_EACH",
     "ORIGINAL",
     "PUBLISHED",
+    "RULE_MARGIN",
     "TELEPHONE",
     "TITLE",
     "Box",

@@ -1,15 +1,14 @@
 """The conditions of Rajan et al. (2014): every utterance also at 15 and 6 dB, and noisy telephone tests."""
 
+import math
 from functools import cache
 from typing import Literal
 
 import polars as pl
 
 from ivkit.errors import InputError
-from ivkit.pipeline import Experiment
-from ivkit.pipeline.corpora import AddNoise, Channel, NoiseBank, concat, derive, with_role
-from ivkit.pipeline.corpora.table import among, keeping_roles
-from ivkit.pipeline.formats.quoting import examples
+from ivkit.pipeline import Experiment, examples, paper_noise
+from ivkit.pipeline.corpora import AddNoise, Channel, NoiseBank, among, concat, derive, keeping_roles, with_role
 
 ORIGINAL, DB15, DB6, TELEPHONE = "original", "15dB", "6dB", "sre12"
 """The values of the `condition` column."""
@@ -19,7 +18,7 @@ ONE_OF_EACH = "one of each"
 """One version of each utterance, the three conditions taking turns."""
 
 SNR_DB = {DB15: 15, DB6: 6}
-PAPER_NOISES = ("babble", "crowd", "hvac")
+PAPER_NOISES = ("babble", "hvac")
 
 
 def split_copies(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -54,13 +53,17 @@ def with_noisy_versions(
 
     @cache
     def bank() -> NoiseBank:
-        return experiment.noise_bank(with_role(originals, "ubm"))
+        evaluated = among("speaker", with_role(originals, "enroll", "test")["speaker"])
+        voices = with_role(originals, "ubm")
+        return paper_noise(experiment, others if (others := voices.filter(~evaluated)).height else voices)
 
     def noises(part: Literal["train", "test"]) -> list[str]:
-        kinds = [kind for kind in bank().kinds if kind in PAPER_NOISES] or bank().kinds
-        if kinds != bank().kinds:
-            experiment.note(f"Of those types, only {' and '.join(kinds)} are used, as in the paper.")
-        return [file for kind in kinds for file in bank().files(kind, part)]
+        """Each file is as likely as any other, so files are repeated until both kinds have as many."""
+        if set(bank().kinds) - set(PAPER_NOISES):
+            experiment.note("Only the babble and the hvac noise are used, as in the paper.")
+        babble, hvac = (bank().files(kind, part) for kind in PAPER_NOISES)
+        each = math.lcm(len(babble), len(hvac))
+        return babble * (each // len(babble)) + hvac * (each // len(hvac))
 
     seed, parts = experiment.settings.seed, [originals]
     clean = originals.filter(condition=ORIGINAL)

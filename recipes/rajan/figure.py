@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ivkit.evaluation import ScoredTrials
-from ivkit.pipeline.corpora import Protocol
-from ivkit.pipeline.corpora.table import among, item_seed
-from ivkit.pipeline.system import indexed
+from ivkit.pipeline.corpora import Protocol, among, item_seed
 from ivkit.plda import Rule
 
 from .conditions import MULTICONDITION, ORIGINAL
@@ -93,7 +91,8 @@ def draw_boxes(group: Group, counts: Sequence[int], draws: int) -> list[Box]:
         return []
     backend = group.backend()
     with experiment.stage("scores"):
-        (models, model_index), (tests, test_index) = indexed(subset.trials["model"]), indexed(subset.trials["test"])
+        models, tests = (subset.trials[side].unique().sort().to_list() for side in ("model", "test"))
+        model_index, test_index = (subset.trials[side].rank("dense").to_numpy() - 1 for side in ("model", "test"))
         trials, test_vectors = system.scored(subset, np.zeros(len(model_index))), system.vectors(tests)
         candidates = [system.vectors(subset.enroll[model]) for model in models]
         sizes = [len(vectors) // len(MULTICONDITION) for vectors in candidates]

@@ -7,26 +7,32 @@ import numpy as np
 import polars as pl
 
 from ivkit.errors import InputError
-from ivkit.pipeline import Experiment
+from ivkit.pipeline import Experiment, read_trials
 from ivkit.pipeline.corpora import (
+    NO_SESSIONS,
     Protocol,
+    adding_role,
+    among,
     assign_roles,
     concat,
+    item_seed,
     join_utterances,
     make_trials,
+    role_list,
     with_protocol,
+    with_protocol_roles,
     with_role,
 )
-from ivkit.pipeline.corpora.protocol import NO_SESSIONS
-from ivkit.pipeline.corpora.table import adding_role, among, item_seed
-from ivkit.pipeline.corpora.trials import with_protocol_roles
-from ivkit.pipeline.formats.trials import read_trials
+from ivkit.recipes.published_training import train_as_published
 
 from .conditions import ORIGINAL, TELEPHONE, split_copies, with_noisy_versions
 
 MAX_ENROLL_SEGMENTS = 36  # The paper's 108, without the noisy copies.
 MAX_MODELS_PER_SPEAKER = 5
-MAX_NONTARGETS = 4_000_000
+MAX_NONTARGETS = 3_000_000  # The paper's nine million, without the noisy copies.
+TARGET_SPEAKERS = {"m": 381, "f": 577, None: 958}
+OPEN_CORPORA = {"librispeech": "LibriSpeech", "voxceleb": "VoxCeleb"}
+"""Their own protocols do not vary the enrolment, so they get ours."""
 GROUP_NAMES = {"m": "Male", "f": "Female"}
 
 
@@ -46,21 +52,25 @@ class Design:
     source: str
 
 
-def design_protocol(experiment: Experiment, segment_seconds: float, telephone_trials: str = "") -> Design:
+def design_protocol(
+    experiment: Experiment, segment_seconds: float, telephone_trials: str = "", *, pool_sexes: bool = False
+) -> Design:
     """The design for the corpus at `--data`. It depends on no setting that only chooses or scores tables."""
     if experiment.settings.plda.scorer == "gmm-ubm":
         raise InputError("This recipe compares ways to score i-vectors, so plda.scorer cannot be gmm-ubm. Use plda.")
     given, seed = experiment.corpus(), experiment.settings.seed
     originals, copies = split_copies(given.utterances)
     corpus = with_protocol(replace(given, utterances=originals), seed)
-    table, evaluated = corpus.utterances, with_role(corpus.utterances, "enroll", "test")
+    table = _with_more_targets(corpus.utterances, seed) if given.kind in OPEN_CORPORA else corpus.utterances
+    evaluated, own_lists = with_role(table, "enroll", "test"), given.kind not in OPEN_CORPORA and given.protocol
+    train_as_published(experiment, table, papers_data=bool(own_lists), pooled=pool_sexes)
     sexes = set(evaluated["sex"])
     groups = {name: pl.col("sex") == sex for sex, name in GROUP_NAMES.items() if sex in sexes}
     groups = {"All": pl.lit(True)} if None in sexes else groups
     focus = "Female" if "Female" in groups else next(iter(groups))
 
-    if given.protocol and given.kind != "librispeech":
-        protocol, candidates, notes = given.protocol, given.protocol.enroll, corpus.notes
+    if own_lists:
+        protocol, candidates, notes = own_lists, own_lists.enroll, corpus.notes
         source = "The corpus's own enrolment and test segments."
     else:
         segments = join_utterances(assign_roles(evaluated, "test"), segment_seconds, "joined")
@@ -75,8 +85,9 @@ def design_protocol(experiment: Experiment, segment_seconds: float, telephone_tr
         }
         drawn = among("id", {name for names in candidates.values() for name in names})
         table = with_protocol_roles(concat(table, segments), protocol).with_columns(roles=adding_role("enroll", drawn))
-        notes = given.notes + [f"{NO_SESSIONS}."] * (given.has_sessions and not corpus.has_sessions)
-        name = "LibriSpeech" if given.kind == "librispeech" else "This corpus"
+        notes = [note for note in given.notes if not note.startswith("The trials are those of")]
+        notes += [f"{NO_SESSIONS}."] * (given.has_sessions and not corpus.has_sessions)
+        name = OPEN_CORPORA.get(given.kind, "This corpus")
         source = f"{name}, in segments of about {segment_seconds:g} s." if segment_seconds else f"{name}."
         notes.append(
             "The protocol is ours, not the paper's I4U lists: each model is enrolled on some of a speaker's sessions "
@@ -94,12 +105,28 @@ def design_protocol(experiment: Experiment, segment_seconds: float, telephone_tr
     return Design(table, protocol, candidates, groups, focus, source)
 
 
+def _with_more_targets(table: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Evaluate training speakers who have several sessions, until as many are evaluated as trained on, as in the paper.
+
+    The intervals come from resampling the evaluated speakers, so more training speakers alone would not narrow them.
+    """
+    evaluated, moved = set(with_role(table, "enroll", "test")["speaker"]), []
+    for (sex,), rows in table.group_by("sex"):
+        speakers = set(rows["speaker"])
+        wanted = min(len(speakers) // 2, TARGET_SPEAKERS[sex]) - len(speakers & evaluated)
+        repeaters = set(rows.filter(pl.col("session").n_unique().over("speaker") > 1)["speaker"]) - evaluated
+        spare = sorted(repeaters, key=lambda speaker: (item_seed(seed, speaker), speaker))
+        moved += spare[: max(0, min(wanted, len(spare) // 2))]  # PLDA needs such speakers too.
+    held_out = among("speaker", evaluated.union(moved))
+    return table.with_columns(roles=pl.when(held_out).then(role_list("test")).otherwise("roles"))
+
+
 def _hold_out_sessions(segments: pl.DataFrame, seed: int) -> tuple[Protocol, dict[str, list[str]]]:
     """A model for each session of a speaker, enrolled on the others; and the sessions of each model with targets.
 
     So a test segment meets one model of its speaker, as in the paper. There too, some speakers are only enrolled.
     """
-    enroll, sessions = {}, {}
+    enroll, sessions, tested = {}, {}, []
     for (speaker,), rows in segments.filter(condition=ORIGINAL).group_by("speaker", maintain_order=True):
         by_session = dict(rows.group_by("session").agg("id").sort("session").iter_rows())
         for number, held_out in enumerate(list(by_session)[:MAX_MODELS_PER_SPEAKER], 1):
@@ -107,8 +134,9 @@ def _hold_out_sessions(segments: pl.DataFrame, seed: int) -> tuple[Protocol, dic
             random = np.random.default_rng(item_seed(seed, model))
             enroll[model] = _spread([by_session[session] for session in others or [held_out]], random)
             if others:
+                tested.append(held_out)
                 sessions[model] = sorted(set(rows.filter(among("id", enroll[model]))["session"]))
-    tests = pl.col("session").n_unique().over("speaker") > 1
+    tests = among("session", tested) | (pl.col("condition") == TELEPHONE)
     segments = assign_roles(segments).with_columns(roles=adding_role("test", tests))
     return Protocol(enroll, make_trials(segments, enroll, max_nontargets=MAX_NONTARGETS, seed=seed)), sessions
 

@@ -1,6 +1,9 @@
 """The tables of Rajan et al. (2014), as printed. The paper gives no numbers for Figure 3."""
 
-from ivkit.pipeline.reports import Numbers, Table
+from ivkit.pipeline.reports import Margin, Numbers, Table
+
+Places = list[tuple[int, int]]
+"""The row and the column of some cells."""
 
 TITLE = "Rajan et al. (2014): from single to multiple enrollment i-vectors"
 _SOURCE = "Rajan et al. (2014), on the I4U EvalSet. 1024 components, 600 dimensions."
@@ -86,3 +89,23 @@ _TABLES = (
     ),
 )
 PUBLISHED = {table.name: table for table in _TABLES}
+
+
+def _margin(effect: str, name: str, worse: Places, better: Places, *, dcf: bool = False) -> Margin:
+    """Half of the gain in EER, or in DCF, between two sets of cells of a published table."""
+
+    def errors(places: Places) -> list[float]:
+        return [PUBLISHED[name].record()["numbers"][row][column][dcf] for row, column in places]
+
+    return Margin.half_of(errors(worse), errors(better), effect)
+
+
+# What counts as a small difference is half of the one that the paper reports as real in the same comparison.
+ENROLLMENT_MARGIN = _margin(
+    "multicondition enrolment alone", "table2", [(0, 2), (1, 3)], [(1, 2), (0, 3)]
+)  # Unswapped.
+MATCHING_MARGIN, MATCHING_DCF_MARGIN = (
+    _margin("matched over clean training in noise", "table3", [(0, 2), (0, 3)], [(1, 2), (2, 3)], dcf=dcf)
+    for dcf in (False, True)
+)
+RULE_MARGIN = _margin("averaging over multi-session scoring", "table4", [(0, 3), (5, 3)], [(1, 3), (6, 3)])

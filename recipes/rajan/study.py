@@ -10,10 +10,8 @@ import polars as pl
 from ivkit.errors import InputError
 from ivkit.evaluation import ScoredTrials
 from ivkit.pipeline import Experiment, System
-from ivkit.pipeline.corpora import Protocol, overlap_notes, with_role
-from ivkit.pipeline.corpora.table import among
-from ivkit.pipeline.paper import POOLED
-from ivkit.pipeline.reports import Cell, Numbers, Table
+from ivkit.pipeline.corpora import Protocol, among, overlap_notes, with_role
+from ivkit.pipeline.reports import Cell, Cost, Numbers, Table
 from ivkit.plda import Backend, Rule
 
 from .conditions import MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
@@ -38,6 +36,7 @@ class Group:
             "test": _versions(with_role(rows, "test")),
         }
         self._results: dict[str, ScoredTrials] = {}
+        self._trials: dict[tuple[str, ...], ScoredTrials] = {}
 
     def protocol(self, enroll: Conditions = MULTICONDITION, test: Conditions = MULTICONDITION) -> Protocol:
         """The trials with every version of each test in `test`, for models enrolled on every version in `enroll`."""
@@ -81,7 +80,9 @@ class Group:
         options = self.system.settings.plda.model_dump() | changes | ({"rule": rule} if rule else {})
         key = repr([list(plda), list(enroll), list(test), options])
         if key not in self._results:
-            self._results[key] = self.system.evaluate(self.protocol(enroll, test), self.backend(plda, **changes), rule)
+            scored = self.system.evaluate(self.protocol(enroll, test), self.backend(plda, **changes), rule)
+            # Cells with the same tests share their labels and speakers, which take more memory than the scores.
+            self._results[key] = self._trials.setdefault(tuple(test), scored).with_scores(scored.scores)
         return self._results[key]
 
     def counts(self) -> dict[tuple[str, str], int | Numbers]:
@@ -94,6 +95,8 @@ class Group:
         )
         per_model = enrolled.group_by("model").agg(segments=pl.len(), sessions=pl.col("session").n_unique())
         claimed = enrolled.filter(among("model", telephone.trials["model"].unique()))
+        callers = table.filter(among("id", telephone.trials["test"].unique()))
+        repeaters = training.filter(pl.col("session").n_unique().over("speaker") > 1)
         counts = {
             ("Enroll/eval", "Target speakers"): enrolled["speaker"].n_unique(),
             ("Enroll/eval", "Enroll segments"): enrolled["id"].n_unique(),
@@ -106,6 +109,10 @@ class Group:
             ("Noisy telephone", "Non-target trials"): (~telephone.trials["target"]).sum(),
             ("PLDA training", "Speakers"): training["speaker"].n_unique(),
             ("PLDA training", "Utterances"): training.height,
+            ("PLDA training", "Speakers with several sessions"): repeaters["speaker"].n_unique(),
+            ("UBM training", "Speakers"): with_role(table, "ubm")["speaker"].n_unique(),
+            ("Extractor training", "Speakers"): with_role(table, "extractor")["speaker"].n_unique(),
+            ("Noisy telephone", "Test speakers"): callers["speaker"].n_unique(),
             ("Models", "Number"): per_model.height,
         }
         return {labels: int(count) for labels, count in counts.items()} | {
@@ -119,8 +126,9 @@ class Study:
 
     def __init__(self, experiment: Experiment, design: Design, systems: dict[str, System]) -> None:
         self.experiment, self.design = experiment, design
-        serving = {GROUP_NAMES.get(sex, POOLED): system for sex, system in systems.items()}
-        self.groups = [Group(name, serving.get(name) or serving[POOLED], design) for name in design.groups]
+        serving = {GROUP_NAMES.get(sex): system for sex, system in systems.items()}
+        self.groups = [Group(name, serving.get(name) or serving[None], design) for name in design.groups]
+        self.dcf = Cost(experiment.settings.evaluation.p_target)
         self.names = list(design.groups)
         self.focus = self.groups[self.names.index(design.focus)]
         for group in self.groups:
@@ -128,10 +136,7 @@ class Study:
             protocol = group.protocol([ORIGINAL], [ORIGINAL])
             for note in overlap_notes(originals, protocol, group.system.digests(originals)):
                 experiment.note(f"{group.name}: {note}")
-        experiment.note(
-            f"DCF is the minimum at a target prior of {experiment.settings.evaluation.p_target:g}. On a small corpus "
-            "a few trials decide it, so the verdicts rest on EER."
-        )
+        experiment.note(f"DCF is the minimum at a target prior of {experiment.settings.evaluation.p_target:g}.")
 
     def evaluate(self, **choices: Any) -> list[ScoredTrials]:
         """`Group.evaluate` for each group."""

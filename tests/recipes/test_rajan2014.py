@@ -3,23 +3,29 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import norm
 
 from ivkit.errors import InputError
-from ivkit.evaluation import eer
+from ivkit.evaluation import ScoredTrials, eer
 from ivkit.pipeline import Experiment, Folder, System
-from ivkit.pipeline.corpora import durations, with_role, write_synthetic_corpus
+from ivkit.pipeline.corpora import durations, make_table, role_list, with_role, write_synthetic_corpus
+from ivkit.pipeline.reports import Verdict
 from ivkit.recipes import rajan2014 as script
-from ivkit.recipes.rajan2014 import rajan2014
+from ivkit.recipes.published_training import train_as_published
+from ivkit.recipes.rajan import ENROLLMENT_MARGIN, MATCHING_MARGIN, RULE_MARGIN
 from ivkit.recipes.rajan.conditions import MULTICONDITION, ONE_OF_EACH
 from ivkit.recipes.rajan.figure import SCENARIOS, draw_enrollments
 from ivkit.recipes.rajan.protocol import design_protocol
 from ivkit.recipes.rajan.published import PUBLISHED
 from ivkit.recipes.rajan.study import Group
+from ivkit.recipes.rajan2014 import rajan2014
 
 TINY = {
     "ubm.components": 8,
@@ -100,15 +106,16 @@ def test_tiny_run_writes_every_table_in_the_published_shape(tiny):
     folder = tiny.folder.path
     for name, published in PUBLISHED.items():
         header, *rows = rows_of(folder, name)
-        assert len(header) == len(published.columns)
+        assert header[: len(published.columns)] == published.columns
         label = 0 if name == "table3" else 1
         assert [row[label] for row in rows[: len(published.rows)]] == [row[label] for row in published.rows]
+        assert len(rows_of(folder, f"{name}_with_published")[0]) > len(header)
         assert all((folder / "tables" / f"{name}.{suffix}").stat().st_size for suffix in ("md", "tex"))
     assert (folder / "figures" / "figure3.png").read_bytes().startswith(b"\x89PNG")
     page = (folder / "report.html").read_text("utf-8")
     assert page.count("<h3>Published</h3>") == 5
     assert "11.86 (0.68)" in page
-    assert "Noise is simulated" in page
+    assert "Babble is simulated" in page
     assert "telephone tests are simulated" in page
     assert "no panel for 12 utterances" in page
 
@@ -117,10 +124,15 @@ def test_results_have_the_numbers_and_a_verdict_on_each_conclusion(tiny):
     results = json.loads((tiny.folder.path / "results.json").read_text())
     numbers = [verdict["claim"].split(".")[0] for verdict in results["verdicts"]]
     assert [number for number in numbers if number.isdigit()] == ["1", "2", "3", "4", "5"]
-    assert all("95 % interval" in verdict["evidence"] for verdict in results["verdicts"])
+    for verdict in results["verdicts"]:
+        on_cost = "DCF" in verdict["claim"]
+        assert ("false alarms" if on_cost else "95 % interval") in verdict["evidence"]
+        assert not on_cost or verdict["outcome"] == "not testable on this corpus"
     table2, table4, table5 = (results["tables"][name] for name in ("table2", "table4", "table5"))
     assert "{:.2f} ({:.2f})".format(*table2["numbers"][3][2]) == rows_of(tiny.folder.path, "table2")[4][2]
     # As in the paper, the full system appears in three tables, and whitening alone cannot change a PLDA score.
+    low, high = table2["intervals"][3][2][0]
+    assert low < table2["numbers"][3][2][0] < high
     assert table2["numbers"][3][2][0] == table4["numbers"][1][3][0] == table5["numbers"][3][2][0] < 45
     assert table5["rows"][0][2:] == table5["rows"][2][2:]
 
@@ -146,11 +158,11 @@ def test_a_cell_equals_scoring_its_trials_one_by_one(tiny, cached):
 def test_other_tables_and_scoring_settings_recompute_nothing_heavy(tiny, tmp_path):
     first = rajan2014.run(data=tiny.data, exp_dir=tmp_path, settings=TINY | {"rajan.tables": [1], "rajan.draws": 0})
     assert set(first.computed) >= HEAVY
-    assert {path.stem for path in (tmp_path / "tables").iterdir()} == {"table1"}
+    assert {path.stem for path in (tmp_path / "tables").iterdir()} == {"table1", "table1_with_published"}
     changes = {"rajan.tables": [3, 4], "plda.rule": "max-score", "plda.shrinkage": 0.5, "rajan.enroll_counts": [2]}
     second = rajan2014.run(data=tiny.data, exp_dir=tmp_path, settings=TINY | changes)
     assert not HEAVY & set(second.computed)
-    assert {path.stem for path in (tmp_path / "tables").iterdir()} == {"table3", "table4", "figure3"}
+    assert {path.stem.split("_")[0] for path in (tmp_path / "tables").iterdir()} == {"table3", "table4", "figure3"}
 
 
 def test_an_unusable_file_is_named_or_skipped_with_its_copies(voices, cached, tmp_path, ivkit):
@@ -185,7 +197,27 @@ def test_a_holders_own_lists_copies_and_telephone_trials_are_used_as_they_are(ho
     settings = TINY | {"rajan.telephone_trials": str(trials)}
     run = rajan2014.run(data=write_manifest(tmp_path / "i4u.csv", holder), exp_dir=tmp_path / "exp", settings=settings)
     female = [row[3] for row in rows_of(run.folder.path, "table1")[1:]]
-    assert female == ["4", "24", "4", "12", "12", "36", "2", "2", "6", "4", "36", "4", "6.0 (6-6)", "2.0 (2-2)"]
+    assert female == [
+        "4",
+        "24",
+        "4",
+        "12",
+        "12",
+        "36",
+        "2",
+        "2",
+        "6",
+        "4",
+        "36",
+        "4",
+        "4",
+        "4",
+        "4",
+        "4",
+        "6.0 (6-6)",
+        "2.0 (2-2)",
+    ]
+    assert run.settings.ivector.exact_iterations == TINY["ivector.iterations"]
     assert "audio" not in run.computed
     assert not any("simulated" in note for note in run.notes)
     verdicts = json.loads((run.folder.path / "results.json").read_text())["verdicts"]
@@ -215,7 +247,7 @@ def test_unknown_sexes_are_named_unless_pooled(voices, tmp_path, ivkit):
     assert "--set rajan.pool_sexes=true" in refused.err
     assert not (tmp_path / "cache" / "features").exists()
     assert ivkit(*options, "--set=rajan.pool_sexes=true", "--set=rajan.draws=0").status == 0
-    assert rows_of(tmp_path, "table2")[0] == ["MC enroll", "MC PLDA", "All"]
+    assert rows_of(tmp_path, "table2")[0][:3] == ["MC enroll", "MC PLDA", "All"]
 
 
 def test_pooling_trains_one_system_and_still_reports_each_sex(tiny, cached):
@@ -238,6 +270,89 @@ def test_scenarios_differ_in_dependence_and_number_alone(scenario, count):
         assert rows.max() < 3 * size
         assert len(set(rows // 3)) == (-(-len(rows) // 3) if scenario.dependent else len(rows))
         assert np.ptp(np.bincount(rows % 3, minlength=3)) <= 1
+
+
+def trials_at(eer_percent):
+    """Trials of 200 speakers whose scores are the same noise, shifted so that they have about this EER."""
+    random = np.random.default_rng(0)
+    tests = np.tile(np.arange(200), 400)
+    labels = np.arange(len(tests)) < len(tests) // 2
+    models = np.where(labels, tests, (tests + random.integers(1, 200, len(tests))) % 200)
+    return ScoredTrials(
+        random.normal(size=len(tests)) + labels * 2 * norm.isf(eer_percent / 100), labels, models, tests
+    )
+
+
+@pytest.mark.parametrize(
+    ("margin", "small", "real"),
+    [
+        (ENROLLMENT_MARGIN, (1.355, 1.32), (2.225, 1.94)),
+        (MATCHING_MARGIN, (1.705, 1.565), (2.46, 1.565)),
+        (RULE_MARGIN, (1.32, 1.30), (1.585, 1.32)),
+    ],
+)
+def test_each_margin_passes_what_the_paper_calls_small_and_fails_what_it_calls_real(margin, small, real):
+    small, real = ([[trials_at(5 * eer_percent)] for eer_percent in pair] for pair in (small, real))
+    assert Verdict.close("", *small, margin, control=real).outcome == "holds"
+    assert Verdict.close("", *real, margin).outcome == "reversed"
+
+
+def test_a_rule_that_beats_only_the_mean_of_the_others_is_not_called_the_best():
+    column = {rule: [trials_at(eer)] for rule, eer in zip(script.METHODS, (8, 10, 9, 20, 15), strict=True)}
+    verdicts = script.on_rules(SimpleNamespace(dcf="eer"), column, column)
+    assert next(verdict for verdict in verdicts if verdict.claim.startswith("4b")).outcome == "reversed"
+
+
+@pytest.mark.parametrize(
+    ("hours", "papers_data", "given", "expected"),
+    [
+        (10, False, {}, (500, 1)),
+        (10, True, {}, (500, 5)),
+        (500, False, {}, (11_700, 5)),
+        (5000, True, {}, (15_600, 5)),
+        (500, True, {"ubm.frames_per_component": 100, "ivector.exact_iterations": 2}, (100, 2)),
+    ],
+)
+def test_training_is_exact_and_grows_on_the_papers_data_or_a_large_corpus(
+    tmp_path, hours, papers_data, given, expected
+):
+    rows = {"id": list(map(str, range(hours))), "path": "a.wav", "speaker": "s", "start": 0.0, "end": 3600.0}
+    experiment = experiment_on(tmp_path, None, **given)
+    experiment.given = frozenset(given)
+    table = make_table(pl.DataFrame(rows).with_columns(role_list("ubm")))
+    train_as_published(experiment, table, papers_data=papers_data, pooled=False)
+    assert (experiment.settings.ubm.frames_per_component, experiment.settings.ivector.exact_iterations) == expected
+
+
+def open_corpus(folder, kind, recording):
+    """Forty speakers of three sessions, of whom the corpus's own protocol evaluates four."""
+    sexes = {speaker: "mf"[speaker % 2] for speaker in range(40)}
+    subsets = ["test-clean"] * 2 + ["test-other"] * 2 + ["dev-clean", "train-clean-5"] + ["train-clean-360"] * 34
+    for speaker, session, number in product(sexes, range(3 + 4 * (kind == "voxceleb")), range(2)):
+        libri = f"{subsets[speaker]}/{speaker}/{session}/{speaker}-{session}-{number}.wav"
+        path = folder / (libri if kind == "librispeech" else f"wav/id{speaker}/video{session}/{number}.wav")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(recording)
+    if kind == "librispeech":
+        (folder / "SPEAKERS.TXT").write_text("".join(f"{speaker} | {sex}\n" for speaker, sex in sexes.items()))
+    else:
+        meta = "".join(f"id{speaker}\t{sex}\n" for speaker, sex in sexes.items())
+        (folder / "vox1_meta.csv").write_text(f"VoxCeleb1 ID\tGender\n{meta}")
+        pairs = (f"{int(not n)} id0/video0/0.wav id{n}/video1/0.wav\n" for n in range(4))
+        (folder / "veri_test2.txt").write_text("".join(pairs))
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["librispeech", "voxceleb"])
+def test_a_large_open_corpus_is_split_in_half_with_several_enrolment_sessions(kind, voices, tmp_path):
+    data = open_corpus(tmp_path / "corpus", kind, voices[0]["path"])
+    changes = {"data.train_subsets": ["train-clean-360"]} if kind == "librispeech" else {}
+    design = design_protocol(experiment_on(tmp_path / "exp", data, **changes), 0)
+    training = set(with_role(design.utterances, "ubm", "extractor", "plda")["speaker"])
+    evaluation = set(with_role(design.utterances, "enroll", "test")["speaker"])
+    assert (len(training), len(evaluation), len(training & evaluation)) == (20, 20, 0)
+    assert min(map(len, design.protocol.enroll.values())) >= 2
+    assert set(design.protocol.trials.filter("target")["test"]) == set(design.protocol.trials["test"])
 
 
 @pytest.fixture(scope="module")
@@ -278,6 +393,6 @@ def test_librispeech_tests_are_long_and_have_their_own_noises(librispeech):
         return {file for chain in steps for step in json.loads(chain) for file in step.get("files", ())}
 
     training, test = noises("plda", "enroll"), noises("test")
-    assert (len(training), len(test), len(training & test)) == (12, 7, 0)
+    assert (len(training), len(test), len(training & test)) == (4 + 5, 2 + 3, 0)
     assert {file.split("/")[-2] for file in training} == {file.split("/")[-2] for file in test} == {"babble", "hvac"}
     assert set(with_role(table, "ubm", "extractor")["condition"]) == {"original"}

@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 from ivkit.errors import InputError
 from ivkit.evaluation import ScoredTrials, act_dcf, min_dcf, plots
-from ivkit.pipeline.reports import Margin, Numbers, Report, Table, Verdict, format_metrics
+from ivkit.pipeline.reports import Cost, Margin, Numbers, Report, Table, Verdict, format_metrics
 
 ODD = "_<script>é & $x^$ | [a](b) 日本"
 
@@ -141,6 +141,25 @@ def test_closeness_is_not_testable_when_its_control_passes_too():
     margin = Margin(0.2, "")
     assert Verdict.close("", similar, good, margin, control=(bad, good)).outcome == "holds"
     assert Verdict.close("", similar, good, margin, control=(good, good)).outcome == "not testable on this corpus"
+
+
+def test_a_cost_is_judged_only_where_it_rests_on_enough_false_alarms():
+    good, bad = simulate(3), simulate(2)
+    threshold = min(
+        good.scores[good.labels],
+        key=lambda t: np.mean(good.scores[good.labels] < t) + 9 * np.mean(good.scores[~good.labels] >= t),
+    )
+    assert Cost(0.1).false_alarms(good) == np.sum(good.scores[~good.labels] >= threshold)
+    verdict = Verdict.lower("", [good], [bad], Cost(0.1))
+    assert verdict.outcome == "holds"
+    assert f"Minimum DCF {good.min_dcf(0.1):.3f} against {bad.min_dcf(0.1):.3f}" in verdict.evidence
+    assert Verdict.lower("", [good], [bad], Cost(0.001)).outcome == "not testable on this corpus"
+
+
+def test_a_claim_with_parts_is_as_weak_as_its_weakest():
+    holds, close, turned = (Verdict("", outcome, "") for outcome in ("holds", "too close to call", "reversed"))
+    outcomes = [Verdict.every("", parts).outcome for parts in ([holds, holds], [holds, close], [close, turned, holds])]
+    assert outcomes == ["holds", "too close to call", "reversed"]
 
 
 def test_plots_show_the_metrics():
