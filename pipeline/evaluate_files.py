@@ -13,9 +13,9 @@ from ..evaluation.checks import check_p_known
 from ..evaluation.points import Points, as_points
 from .formats.keys import read_scored_key
 from .formats.outputs import refuse_overwrite
+from .formats.trial_speakers import find_speakers
 from .formats.trials import MAX_CONDITION_VALUES, condition_columns
 from .reports import Report
-from .trial_speakers import find_speakers
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,26 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError
-from .scores import read_scores_for
-from .trials import read_trials
+from .quoting import quoted
+from .scores import BARE, NAMELESS_LAYOUTS, read_scores_for
+from .trials import TRIAL_LAYOUTS, read_labelled, trial_notes
+
+# Files that hold both the scores and their labels.
+_LABELLED_SCORES = (
+    ("model", "test", "score", "label"),
+    ("model", "test", "label", "score"),
+    ("label", "model", "test", "score"),
+    ("model", "test", "score"),  # Recognised only to say that it needs a key.
+    *NAMELESS_LAYOUTS,
+)
 
 
 @dataclass(frozen=True)
 class ScoredKey:
-    """The trials that every system scored, their `scores` (trials, systems), and what was left out."""
+    """The trials that every system scored, their `scores` (trials, systems), and what was left out.
+
+    `trials` has `model` and `test` only if the files name the trials.
+    """
 
     trials: pl.DataFrame
     scores: np.ndarray
@@ -23,10 +36,18 @@ class ScoredKey:
 
 
 def read_scored_key(
-    score_paths: Sequence[Path | str], trials_path: Path | str, *, skip_missing: bool = False
+    score_paths: Sequence[Path | str], trials_path: Path | str | None, *, skip_missing: bool = False
 ) -> ScoredKey:
-    """Read a key and its scores. Among the trials returned are both targets and non-targets."""
-    trials = read_trials(trials_path)
+    """Read a key and its scores. Among the trials returned are both targets and non-targets.
+
+    One system needs no key if its file holds the labels too. It may also be two files of bare scores: those of the
+    targets, and in place of the key those of the non-targets.
+    """
+    if trials_path is None:
+        return _read_alone(score_paths)
+    trials = read_labelled(trials_path, (*TRIAL_LAYOUTS, BARE), with_scores=False)
+    if "score" in trials:
+        return _join_classes(score_paths, trials_path, trials)
     if "target" not in trials:
         raise InputError(f"{trials_path} has no labels. Give a list whose lines are 'model test target|nontarget'.")
     notes = []
@@ -48,7 +69,46 @@ def read_scored_key(
         notes.append(f"{skipped:,} trials without a score were skipped, {targets:,} of them targets.")
         trials, scores = trials.filter(pl.Series(~missing)), scores[~missing]
         _require_both_classes(trials, f"without the {skipped:,} trials that lack a score, {trials_path} has")
-    return ScoredKey(trials, scores, skipped, notes)
+    return ScoredKey(trials, scores, skipped, notes + _notes(trials))
+
+
+def _read_alone(paths: Sequence[Path | str]) -> ScoredKey:
+    trials = read_labelled(paths[0], _LABELLED_SCORES, with_scores=True)
+    if len(paths) > 1 or not {"score", "target"} <= set(trials.columns):
+        raise InputError(
+            f"{paths[0]} needs a trial list with labels. Only a single file with both scores and labels, "
+            "such as 'score target|nontarget' lines, needs none."
+        )
+    _require_both_classes(trials, f"{paths[0]} has")
+    return ScoredKey(trials.drop("score"), trials["score"].to_numpy()[:, None], 0, _notes(trials))
+
+
+def _join_classes(paths: Sequence[Path | str], nontargets_path: Path | str, nontargets: pl.DataFrame) -> ScoredKey:
+    targets = read_labelled(paths[0], _LABELLED_SCORES, with_scores=True)
+    if len(paths) > 1 or targets.columns != nontargets.columns or Path(paths[0]).samefile(nontargets_path):
+        raise InputError(
+            f"{nontargets_path} holds one number a line, so it names no trials. Give a list of "
+            "'model test target|nontarget' lines, or two files of bare scores: the targets', then the non-targets'."
+        )
+    if targets.height == nontargets.height > 2 and set(nontargets["score"].unique()) in ({0, 1}, {-1, 1}):
+        raise InputError(f"{nontargets_path} seems to hold labels. Put each beside its score, as 'score label' lines.")
+    trials = pl.concat([targets.with_columns(target=True), nontargets.with_columns(target=False)])
+    note = (
+        f"{Path(paths[0]).name} was read as the targets' scores, and {Path(nontargets_path).name} as the non-targets'."
+    )
+    return ScoredKey(trials.drop("score"), trials["score"].to_numpy()[:, None], 0, [note])
+
+
+def _notes(trials: pl.DataFrame) -> list[str]:
+    if "model" not in trials:
+        return []
+    notes, own = trial_notes(trials), trials.filter(pl.col("model") == pl.col("test"))
+    if own.height:
+        notes.append(
+            f"{own.height:,} trials have the same name on both sides, such as {quoted(own['test'][0])}. "
+            "If a recording is compared with itself there, the results are too good."
+        )
+    return notes
 
 
 def _require_both_classes(trials: pl.DataFrame, subject: str) -> None:

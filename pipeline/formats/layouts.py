@@ -11,7 +11,7 @@ Roles = tuple[str, ...]
 
 TARGET_LABELS = {"target", "tgt", "known_target", "1", "1.0", "true", "yes", "same"}
 NONTARGET_LABELS = {
-    *("nontarget", "non-target", "non_target", "known_nontarget", "unknown_nontarget"),
+    *("nontarget", "non-target", "non_target", "known_nontarget", "unknown_nontarget", "spoof"),
     *("imp", "impostor", "imposter", "0", "0.0", "-1", "false", "no", "different"),
 }
 LABELS = TARGET_LABELS | NONTARGET_LABELS
@@ -44,12 +44,16 @@ _HEADINGS = {
 
 @dataclass(frozen=True)
 class Layout:
-    """How to read a list: its separator, the role of each column, and the number of its first line of data."""
+    """How to read a list: its separator, the role of each column, and the number of its first line of data.
+
+    `recognised` is false where neither a header nor any line bears the roles out.
+    """
 
     separator: str
     roles: Roles
     first_line: int
     decimal_comma: bool
+    recognised: bool
 
 
 def find_layout(head: Sequence[tuple[int, str]], known: Sequence[Roles]) -> Layout:
@@ -61,10 +65,13 @@ def find_layout(head: Sequence[tuple[int, str]], known: Sequence[Roles]) -> Layo
         separator: [(number, fields) for number, text in head if (fields := split_line(text, separator))]
         for separator in _SEPARATORS
     }
-    separator, roles, rows = _by_header(readings, known) or _by_content(readings, known)
+    named = _by_header(readings, known)
+    separator, roles, rows = named or _by_content(readings, known)
+    recognised = bool(named) or any(_fits(fields, roles) for _, fields in rows)
     column = roles.index("score") if "score" in roles else None
     scores = "".join(fields[column] for _, fields in rows if column is not None and column < len(fields))
-    return Layout(separator, roles, rows[0][0] if rows else head[-1][0] + 1, "," in scores and "." not in scores)
+    first_line = rows[0][0] if rows else head[-1][0] + 1
+    return Layout(separator, roles, first_line, "," in scores and "." not in scores, recognised)
 
 
 def _misfits(fields: list[str], roles: Roles) -> int:
@@ -91,7 +98,10 @@ def _by_header(readings: dict[str, list[Row]], known: Sequence[Roles]) -> tuple[
             is_data = any(len(roles) > 2 and _fits(fields, roles) for roles in known)
             named = [_role(field) for field in fields[:MAX_COLUMNS]]
             # 'model test target' is a header, although it would pass for a trial.
-            if {"model", "test"} <= set(named) and (all(named) or not is_data):
+            enough = {"model", "test"} <= set(named) or (
+                {"score", "label"} <= set(named) and ("score", "label") in known
+            )
+            if enough and (all(named) or not is_data):
                 return separator, _header_roles(fields[:MAX_COLUMNS], rows[index + 1 :]), rows[index + 1 :]
             if is_data:
                 break
@@ -115,16 +125,19 @@ def _header_roles(headings: list[str], rows: list[Row]) -> Roles:
 
 
 def _by_content(readings: dict[str, list[Row]], known: Sequence[Roles]) -> tuple[str, Roles, list[Row]]:
-    def merit(candidate: tuple[Roles, str]) -> tuple[float, int]:
+    def merit(candidate: tuple[Roles, str]) -> tuple[float, int, int]:
         roles, separator = candidate
-        rows = [fields for _, fields in readings[separator]]
+        rows = [fields for _, fields in readings[separator] if len(fields) == len(roles)]
         # Any two fields pass for an unlabelled pair, which makes that weaker evidence.
-        weight = 1 if len(roles) > 2 else 0.5
-        return weight * sum(_fits(fields, roles) for fields in rows), sum(len(fields) == len(roles) for fields in rows)
+        weight = 1 if _SHAPES.keys() & roles else 0.5
+        fitting = [fields for fields in rows if _fits(fields, roles)]
+        # Where two columns could be the label, the one that says 'target' is.
+        spelt = sum("target" in fields[roles.index("label")].lower() for fields in fitting if "label" in roles)
+        return weight * len(fitting), len(rows), spelt
 
     candidates = [(roles, separator) for roles in known for separator in _SEPARATORS]
     roles, separator = max(candidates, key=merit)
-    if merit((roles, separator)) == (0, 0):
+    if not any(merit((roles, separator))):
         separator = " "
     rows = readings[separator]
     return separator, roles, rows[_preamble(rows, separator, roles) :]

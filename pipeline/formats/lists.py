@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...errors import InputError
+from .nist_names import nist_name
 from .quoting import quoted
 from .text import check_text, open_text
 
 Row = tuple[int, list[str]]
 
-# Removing what this matches leaves a NIST segment's bare name.
-NIST_DECORATION = r"^.*[/\\]|\.(?i:sph)$"
 _NIST_MEMBERS = re.compile(r"[^,]+\.sph:[ab]|[^,]+:[ab](,[^,]+:[ab])+", re.IGNORECASE)
-_HEADER = re.compile(r"(utt|utterance|id|file|path|segment)(_?id)? (spk|speaker|label)(_?id)?", re.IGNORECASE)
+_UTTERANCE, _SPEAKER = r"(utt|utterance|id|file|path|segment)(_?id)?", r"(spk|speaker|label|model)(_?id)?"
+_HEADER = re.compile(f"{_UTTERANCE} {_SPEAKER}", re.IGNORECASE)
+_GROUPS_HEADER = re.compile(f"{_SPEAKER} {_UTTERANCE}s?( side| channel)?", re.IGNORECASE)
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -80,17 +81,28 @@ def read_mapping(path: Path | str, *, rest_of_line: bool = False) -> dict[str, s
 
 
 def read_groups(path: Path | str) -> dict[str, list[str]]:
-    """Read `name member member ...` lines: an enrolment list, `spk2utt`, or SRE12's `speaker path:side,path:side`."""
+    """Read an enrolment list or `spk2utt`: `name member ...` lines, one `name member` a line, or NIST's forms."""
     rows = read_fields(path, 2, form="model utterance utterance ...")
-    _refuse_repeats(path, ((number, fields[0]) for number, fields in rows))
-    groups = {}
+    header = rows[0][1] if len(rows) > 1 and _GROUPS_HEADER.fullmatch(" ".join(rows[0][1])) else []
+    rows = [(number, [name, *_members(rest, sided=len(header) == 3)]) for number, (name, *rest) in rows[bool(header) :]]
+    if any(len(fields) > 2 for _, fields in rows):
+        _refuse_repeats(path, ((number, fields[0]) for number, fields in rows))
+    groups: dict[str, list[tuple[int, str]]] = {}
     for number, (name, *members) in rows:
-        if len(members) == 1 and _NIST_MEMBERS.fullmatch(members[0]):
-            sides = (member.rpartition(":") for member in members[0].split(","))
-            members = [f"{re.sub(NIST_DECORATION, '', segment)}:{side.lower()}" for segment, _, side in sides]
-        _refuse_repeats(path, ((number, member) for member in members))
-        groups[name] = members
-    return groups
+        groups.setdefault(name, []).extend((number, member) for member in members)
+    for entries in groups.values():
+        _refuse_repeats(path, entries)
+    return {name: [member for _, member in entries] for name, entries in groups.items()}
+
+
+def _members(fields: list[str], sided: bool) -> list[str]:
+    """The utterances after a model's name. NIST writes `segment side`, or `path:side,path:side` perhaps after a sex."""
+    if sided and len(fields) == 2:
+        return [nist_name(*fields)]
+    paths = fields[1:] if fields[0] in ("f", "m") else fields
+    if paths and all(map(_NIST_MEMBERS.fullmatch, paths)):
+        return [nist_name(*member.rsplit(":", 1)) for member in ",".join(paths).split(",")]
+    return fields
 
 
 def _refuse_repeats(path: Path | str, entries: Iterable[tuple[int, str]]) -> None:

@@ -10,7 +10,7 @@ import polars as pl
 from ...errors import InputError
 from .atomic import replacing
 from .layouts import Layout, Roles, find_layout
-from .lists import NIST_DECORATION
+from .nist_names import NIST_DECORATION
 from .quoting import quoted
 from .text import check_text, open_text
 
@@ -25,6 +25,7 @@ def read_pairs(
     """Read a list in one of the `known` layouts into `model` and `test` (Categorical), `line`, and further columns.
 
     `convert` makes those columns from a block of text fields named by role. Only one block is ever held as text.
+    A layout that lacks the model or the test gives neither column.
     """
     blocks = _blocks(path)
     first = next(blocks, "")
@@ -33,18 +34,23 @@ def read_pairs(
     if not head:
         raise InputError(f"{path} is empty, or does not start with trials. Check the path, and the step that wrote it.")
     layout = find_layout(head, known)
+    if not layout.recognised and len(layout.roles) > 3:
+        raise InputError(
+            f"{path}:{layout.first_line}: cannot tell what the columns of {quoted(dict(head).get(layout.first_line))} "
+            f"mean. Name each in a header line, such as '{' '.join(known[0])} condition'."
+        )
+    named = "model" in layout.roles and bool({"test", "segment:side"} & set(layout.roles))
 
     parts, line = [], layout.first_line
     for text in chain([first.split("\n", line - 1)[-1]], blocks):
         fields = _parse(path, text, layout, line)
         line += fields.height
         fields = _complete_rows(path, fields, layout)
-        names = fields.select(pl.col("model").cast(pl.Categorical), _test(path, fields).cast(pl.Categorical), "line")
-        parts.append(names.hstack(convert(fields, layout)))
+        names = [name.cast(pl.Categorical) for name in (pl.col("model"), _test(path, fields))] if named else []
+        parts.append(fields.select(*names, "line").hstack(convert(fields, layout)))
     frame = pl.concat(parts)
     if frame.is_empty():
         raise InputError(f"{path} has a header but no trials. Check the step that wrote it.")
-    _refuse_repeats(path, frame)
     return frame
 
 
@@ -52,6 +58,27 @@ def refuse_rows(path: Path | str, rows: pl.DataFrame, column: str, message: str)
     """Name the first of `rows`, if there is one; its value in `column` replaces the {} in `message`."""
     if not rows.is_empty():
         raise InputError(f"{path}:{rows['line'][0]}: {message.format(quoted(rows[column][0]))}")
+
+
+def repeated_pairs(frame: pl.DataFrame) -> np.ndarray:
+    """The `pair_keys` of the rows that repeat an earlier row's model and test."""
+    keys = pair_keys(frame)
+    keys.sort()
+    return keys[1:][keys[1:] == keys[:-1]]
+
+
+def refuse_contradictions(path: Path | str, frame: pl.DataFrame, what: str, differs: pl.Expr) -> None:
+    """Name a trial that is listed again with another label or score. `differs` is evaluated on one trial's rows."""
+    if "model" not in frame or not len(repeated := repeated_pairs(frame)):
+        return
+    rows = frame.filter(pl.Series(np.isin(pair_keys(frame), repeated)))
+    if not (wrong := rows.filter(differs.over("model", "test"))).is_empty():
+        row = wrong.row(0, named=True)
+        earlier = rows.filter(model=row["model"], test=row["test"])["line"][0]
+        raise InputError(
+            f"{path}:{row['line']}: the trial {quoted(row['model'])} {quoted(row['test'])} is repeated from line "
+            f"{earlier} with another {what}. Keep the line that is right."
+        )
 
 
 def pair_keys(frame: pl.DataFrame) -> np.ndarray:
@@ -141,7 +168,8 @@ def _complete_rows(path: Path | str, fields: pl.DataFrame, layout: Layout) -> pl
         found = layout.separator.join(value or "" for value in values).rstrip(layout.separator)
         raise InputError(
             f"{path}:{line}: expected the {len(layout.roles)} fields {quoted(form)}, but the line starts "
-            f"{quoted(found)}. Mend it. A title starts with #, and identifiers with spaces need tabs between them."
+            f"{quoted(found)}. Mend it, or name the columns in a header line. A title starts with #, and "
+            "identifiers with spaces need tabs between them."
         )
     return fields
 
@@ -159,15 +187,3 @@ def _test(path: Path | str, fields: pl.DataFrame) -> pl.Expr:
     return pl.concat_str(segment.str.replace_all(NIST_DECORATION, ""), side.str.to_lowercase(), separator=":").alias(
         "test"
     )
-
-
-def _refuse_repeats(path: Path | str, frame: pl.DataFrame) -> None:
-    keys = pair_keys(frame)
-    keys.sort()
-    repeated = keys[1:][keys[1:] == keys[:-1]]
-    if len(repeated):
-        rows = frame.filter(pl.Series(pair_keys(frame) == repeated[0]))
-        raise InputError(
-            f"{path}:{rows['line'][1]}: the trial {quoted(rows['model'][0])} {quoted(rows['test'][0])} is repeated "
-            f"from line {rows['line'][0]} (repeats in the file: {len(repeated):,}). Keep one line for each trial."
-        )

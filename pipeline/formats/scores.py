@@ -7,7 +7,8 @@ import polars as pl
 
 from ...errors import InputError
 from .layouts import Layout
-from .pairs import pair_keys, read_pairs, refuse_rows, write_pairs
+from .nist_names import respell
+from .pairs import pair_keys, read_pairs, refuse_contradictions, refuse_rows, repeated_pairs, write_pairs
 from .quoting import quoted
 
 _LAYOUTS = (
@@ -16,24 +17,57 @@ _LAYOUTS = (
     ("model", "test", "side", "score"),  # SRE12
     ("model", "test", "score", "label"),
     ("model", "test", "label", "score"),
+    ("label", "model", "test", "score"),
     ("", "", "", "model", "test", "side", "", "score"),  # SRE10
 )
+BARE = ("score",)
+NAMELESS_LAYOUTS = (("score", "label"), ("label", "score"), BARE)
+# Scoring one trial twice may differ by this share in single precision.
+_ROUNDING = 1e-4
+# More scores than this that are spelt as the labels and equal them are taken for a copy of the key.
+_FEW_TRIALS = 20
 _JOIN_TRIALS = 1 << 21
 
 
 def read_scores(path: Path | str) -> pl.DataFrame:
     """Read a score list into `model` and `test` (Categorical), `line` and `score` (Float64, finite)."""
+    return _read(path)[0]
+
+
+def _read(path: Path | str) -> tuple[pl.DataFrame, bool]:
+    """The scores, and whether all of them are spelt as labels are."""
+    like_labels = True
 
     def convert(fields: pl.DataFrame, layout: Layout) -> list[pl.Series]:
+        nonlocal like_labels
         if "score" not in fields:
             raise InputError(f"{path}: the header names no column 'score' or 'llr'. Rename the column of scores.")
-        text = fields["score"].str.replace(",", ".", literal=True) if layout.decimal_comma else fields["score"]
-        scores = text.cast(pl.Float64, strict=False)
-        message = "the score {} is not a finite number. A line is 'model test score': mend or remove this one."
-        refuse_rows(path, fields.filter(~scores.is_finite().fill_null(False)), "score", message)
-        return [scores]
+        if not {"model", "test"} <= set(fields.columns):
+            raise InputError(
+                f"{path} names no trials, and scores are never joined to trials by line. Write 'model test score' "
+                "lines. ivkit eval also takes 'score label' lines alone, or bare target and non-target scores."
+            )
+        like_labels = like_labels and fields["score"].is_in(["0", "1", "-1"]).all()
+        return [parse_scores(path, fields, layout)]
 
-    return read_pairs(path, _LAYOUTS, convert)
+    scores = read_pairs(path, _LAYOUTS + NAMELESS_LAYOUTS, convert)
+    check_repeated_scores(path, scores)
+    return scores, like_labels
+
+
+def parse_scores(path: Path | str, fields: pl.DataFrame, layout: Layout) -> pl.Series:
+    """The finite numbers in a block's column `score`."""
+    text = fields["score"].str.replace(",", ".", literal=True) if layout.decimal_comma else fields["score"]
+    scores = text.cast(pl.Float64, strict=False)
+    message = "the score {} is not a finite number. Mend or remove the line, or check the order of the arguments."
+    refuse_rows(path, fields.filter(~scores.is_finite().fill_null(False)), "score", message)
+    return scores
+
+
+def check_repeated_scores(path: Path | str, scores: pl.DataFrame) -> None:
+    """A trial may be listed again, but with the same score."""
+    score = pl.col("score")
+    refuse_contradictions(path, scores, "score", (score - score.first()).abs() > _ROUNDING * (1 + score.abs()))
 
 
 def write_scores(path: Path | str, scores: pl.DataFrame) -> None:
@@ -66,8 +100,12 @@ def read_scores_for(
 
     A trial without a score is named, or with `skip_missing` gets NaN.
     """
-    scores = read_scores(path)
+    scores, like_labels = _read(path)
     matched = match_scores(trials, scores)
+    if np.isnan(matched).any() and (names := respell(scores["test"].unique(), set(trials["test"].unique()))):
+        scores = scores.with_columns(pl.col("test").cast(pl.String).replace(names).cast(pl.Categorical))
+        check_repeated_scores(path, scores)
+        matched = match_scores(trials, scores)
     missing = np.flatnonzero(np.isnan(matched))
     none = len(missing) == len(matched)
     if len(missing) and (none or not skip_missing):
@@ -81,4 +119,15 @@ def read_scores_for(
             f"{trials_path}:{trial['line']}: no score for {quoted(trial['model'])} {quoted(trial['test'])} in {path}, "
             f"which lacks {len(missing):,} of the {len(matched):,} trials. {remedy}."
         )
-    return matched, scores.height - (len(matched) - len(missing))
+    if like_labels and "target" in trials and (len(matched) > _FEW_TRIALS or Path(path).samefile(trials_path)):
+        scored = ~np.isnan(matched)
+        if np.array_equal(matched[scored] > 0, trials["target"].to_numpy()[scored]):
+            raise InputError(f"{path} holds the labels of {trials_path}, not scores. Check the arguments.")
+    if np.array_equal(pair_keys(scores), pair_keys(trials)):
+        return matched, 0
+    used = trials.filter(pl.Series(~np.isnan(matched))) if len(missing) else trials
+    return matched, _distinct(scores) - _distinct(used)
+
+
+def _distinct(pairs: pl.DataFrame) -> int:
+    return pairs.height - len(repeated_pairs(pairs))

@@ -1,25 +1,32 @@
 """Trial lists and keys: Kaldi, VoxCeleb, NIST SRE10 and SRE12, tables with a header, and unlabelled pairs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
 
-from .layouts import FLAGS, LABELS, TARGET_LABELS, Layout
-from .pairs import read_pairs, refuse_rows, write_pairs
+from .layouts import FLAGS, LABELS, TARGET_LABELS, Layout, Roles
+from .pairs import read_pairs, refuse_contradictions, refuse_rows, repeated_pairs, write_pairs
+from .scores import check_repeated_scores, parse_scores
 
 # A column with more values than this holds measurements or identifiers, not conditions.
 MAX_CONDITION_VALUES = 50
 
-_LAYOUTS = (
+TRIAL_LAYOUTS = (
     ("model", "test", "label"),  # Kaldi
     ("label", "model", "test"),  # VoxCeleb
     ("model", "test", "side", "label", *FLAGS),  # SRE10 key
     ("model", "test", "side", "label", "", *FLAGS[1:6]),  # SRE12 key
     ("model", "test", "side", "label"),
     ("model", "test", "label", "condition:condition"),
+    ("model", "test", "condition:condition", "label"),  # SASV
+    ("label", "model", "test", "condition:condition"),
     ("model", "", "segment:side"),  # SRE10 index
     ("model", "test", "side"),  # SRE12 index
     ("model", "test"),
+)
+_LABEL_REMEDY = (
+    "Use target and nontarget, or 1 and 0. If the file holds something else, check the order of the arguments."
 )
 _OWN_COLUMNS = ("model", "test", "line", "target", "known", "scored", "score")
 
@@ -29,17 +36,25 @@ def read_trials(path: Path | str) -> pl.DataFrame:
 
     Where the list has them there are also the Booleans `target`, `known` (a non-target whose speaker is enrolled)
     and `scored` (SRE10), and condition columns: Booleans `c1`, `c2`, ... for NIST's flags, else Categorical.
+    A trial may be listed again with the same label, as in published lists; `trial_notes` counts those lines.
     """
+    return read_labelled(path, TRIAL_LAYOUTS, with_scores=False)
+
+
+def read_labelled(path: Path | str, layouts: Sequence[Roles], *, with_scores: bool) -> pl.DataFrame:
+    """As `read_trials`, in any of the `layouts`. `score` is read `with_scores`, or where a line holds nothing else."""
     labels: set[str] = set()
 
     def convert(fields: pl.DataFrame, layout: Layout) -> list[pl.Series]:
         columns = []
         for role in layout.roles:
             if role == "label":
-                spellings = _spellings(path, fields, role, LABELS, "Use target and nontarget, or 1 and 0.")
+                spellings = _spellings(path, fields, role, LABELS, _LABEL_REMEDY)
                 labels.update(spellings.values())
                 columns.append(_means(fields[role], spellings, TARGET_LABELS).alias("target"))
                 columns.append(_means(fields[role], spellings, {"known_nontarget"}).alias("known"))
+            elif role == "score" and (with_scores or len(layout.roles) == 1):
+                columns.append(parse_scores(path, fields, layout))
             elif role in FLAGS:
                 columns.append(_means(fields[role], _spellings(path, fields, role, {"y", "n"}, "Use Y or N."), {"y"}))
             elif role.startswith("condition:"):
@@ -47,8 +62,18 @@ def read_trials(path: Path | str) -> pl.DataFrame:
                 columns.append(fields[role].cast(pl.Categorical).alias(role if name in _OWN_COLUMNS else name))
         return columns
 
-    trials = read_pairs(path, _LAYOUTS, convert)
+    trials = read_pairs(path, layouts, convert)
+    if "target" in trials:
+        refuse_contradictions(path, trials, "label", pl.col("target") != pl.col("target").first())
+    if "score" in trials:
+        check_repeated_scores(path, trials)
     return trials if labels & {"known_nontarget", "unknown_nontarget"} else trials.drop("known", strict=False)
+
+
+def trial_notes(trials: pl.DataFrame) -> list[str]:
+    """What a reader of results should know about a list from `read_trials`."""
+    repeats = len(repeated_pairs(trials))
+    return [f"{repeats:,} lines repeat an earlier trial. Every line counts as a trial."] if repeats else []
 
 
 def condition_columns(trials: pl.DataFrame) -> list[str]:

@@ -9,10 +9,11 @@ import pytest
 
 from ivkit.errors import InputError
 from ivkit.pipeline.formats import pairs
+from ivkit.pipeline.formats.keys import read_scored_key
 from ivkit.pipeline.formats.lists import read_fields, read_groups, read_mapping
-from ivkit.pipeline.formats.scores import match_scores, read_scores, write_scores
+from ivkit.pipeline.formats.scores import match_scores, read_scores, read_scores_for, write_scores
 from ivkit.pipeline.formats.sheets import read_sheet, write_sheet
-from ivkit.pipeline.formats.trials import condition_columns, read_trials, write_trials
+from ivkit.pipeline.formats.trials import condition_columns, read_trials, trial_notes, write_trials
 
 KALDI = "zoë a/1.wav target\nzoë 007 nontarget\nNA a/1.wav nontarget\n"
 TRIALS = [("zoë", "a/1.wav", True), ("zoë", "007", False), ("NA", "a/1.wav", False)]
@@ -113,6 +114,57 @@ def test_other_score_layouts(saved, text):
     assert read_scores(saved(text)).drop("line").rows() == [("a", "b", 1.5)]
 
 
+@pytest.mark.parametrize("line", ["ann u1 bonafide target", "ann u1 target bonafide", "1 ann u1 bonafide"])
+def test_a_fourth_field_is_a_condition(saved, line):
+    trials = read_trials(saved(line))
+    assert trials.select("model", "test", "condition", "target").rows() == [("ann", "u1", "bonafide", True)]
+
+
+def test_the_column_that_says_target_is_the_label(saved):
+    assert read_trials(saved("a b 0 target\na c 1 nontarget\n"))["target"].to_list() == [True, False]
+
+
+def test_repeated_trials_are_read_and_counted(saved):
+    trials = read_trials(saved(KALDI + "zoë 007 imp\n"))
+    assert trials.height == 4 and trial_notes(trials)[0].startswith("1 lines repeat")
+    for scores in (SCORES + "x y 1\n", SCORES + "x y 1\n" + SCORES):
+        matched, unused = read_scores_for(trials, "trials", saved(scores))
+        assert (matched.tolist(), unused) == ([1.5, -0.2, 3, -0.2], 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "members"),
+    [
+        ("m u\nn w\nm v\n", ["u", "v"]),
+        ("Model,Utterance\nm,u\nm,v\nn,w\n", ["u", "v"]),
+        ("modelid\tsegment\tside\nm\tu\ta\nm\tv.sph\tB\nn\tw\ta\n", ["u:a", "v:b"]),
+        ("m f d/u.sph:A d/v.sph:B\nn m d/w.sph:A\n", ["u:a", "v:b"]),
+    ],
+)
+def test_other_enrolment_layouts(saved, text, members):
+    groups = read_groups(saved(text))
+    assert list(groups) == ["m", "n"] and groups["m"] == members
+
+
+@pytest.mark.parametrize(
+    ("key", "scores"),
+    [
+        ("m,x,A,target\nm,x,B,nontarget\n", "m x_B -1\nm x_A 2\n"),
+        ("m,x,A,target\nm,x,B,nontarget\n", "m x-b -1\nm x-a 2\n"),
+        ("m x_A target\nm x_B nontarget\n", "m,d/x.sph,b,-1\nm,d/x.sph,a,2\n"),
+        ("m,x,a,target\nm,y,a,nontarget\n", "m y -1\nm x 2\n"),
+    ],
+)
+def test_kaldi_names_match_nist_names(saved, key, scores):
+    matched, unused = read_scores_for(read_trials(saved(key)), "key", saved(scores))
+    assert (matched.tolist(), unused) == ([2, -1], 0)
+
+
+def test_a_bare_segment_matches_no_side_where_there_are_two(saved):
+    with pytest.raises(InputError, match="no score for 'm' 'x:a'"):
+        read_scores_for(read_trials(saved("m,x,A,target\nm,y,B,nontarget\n")), "key", saved("m x 2\nm y_B 1\n"))
+
+
 def test_rest_of_line_and_tabs_keep_spaces(saved):
     assert read_mapping(saved("a  /my  dir/a.wav \n"), rest_of_line=True) == {"a": "/my  dir/a.wav"}
     assert read_mapping(saved("utt\tspeaker\nmy file\tAnn Lee\n")) == {"my file": "Ann Lee"}
@@ -168,7 +220,14 @@ def test_scores_are_joined_by_identifier(saved):
         (read_trials, "a b target\n" + KALDI.replace(" ", ","), r":1: expected the 3 fields"),
         (read_trials, "a b\n" + KALDI, r":1: expected the 3 fields"),
         (read_trials, KALDI + "a my file target\n", r":4: expected the 3 fields.*tabs"),
-        (read_trials, KALDI + "zoë 007 target\n", r":4: the trial 'zoë' '007' is repeated from line 2"),
+        (read_trials, KALDI + "zoë 007 target\n", r":4: the trial 'zoë' '007' is repeated from line 2 with another"),
+        (read_scores, SCORES + "zoë 007 0.2\n", r":4: the trial 'zoë' '007' is repeated from line 2 with another"),
+        (read_trials, "a b c d\n", r":1: cannot tell what the columns.*header"),
+        (read_trials, "a b x y target\n", r":1: .*header"),
+        (read_scores, "1.5 target\n", "never joined to trials by line"),
+        (read_scores, "1.5\n2\n", "never joined to trials by line"),
+        (read_groups, "a x\nb y\na x\n", r":3: 'x' is repeated from line 1"),
+        (read_groups, "a x y\na z\n", r":2: 'a' is repeated from line 1"),
         (read_trials, SRE10 + SRE10.replace(",B,", ",C,"), r":4: the side in 'C'"),
         (read_trials, "model,test,label\n", "no trials"),
         (read_trials, " \n\n", "empty"),
@@ -261,6 +320,12 @@ def damage(text, rng):
         (read_trials, 'model,test,label,line,sex\n"a",b,1,x,f\na,c,0,y,m\n'),
         (read_scores, SCORES),
         (read_scores, "model;test;side;score\nm1;tabc.sph;A;1,5\nm1;tabd.sph;b;-1\n"),
+        (read_trials, "ann u1 bonafide target\nann u2 A07 spoof\nann u1 bonafide target\n"),
+        (lambda path: read_scored_key([path], None).trials, "1.5 target\n-1 nontarget\n2 nontarget\n"),
+        (lambda path: read_scored_key([path], None).trials, "file,score,label\na,1.5,1\nb,-1,0\n"),
+        (lambda path: read_scored_key([path], None).trials, "a b 1.5 target\na c 1 nontarget\na b 1.5 target\n"),
+        (lambda path: read_scored_key([path], path).trials, "1.5\n-1\n"),
+        (read_groups, "modelid segment side\nm x a\nm y.sph b\n"),
         (read_fields, KALDI),
         (read_mapping, "a x\nb y\n"),
         (partial(read_mapping, rest_of_line=True), "a x y\nb y\n"),

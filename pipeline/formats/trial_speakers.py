@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ..errors import InputError
-from ..evaluation import link_speakers
-from ..evaluation.resampling import MIN_SPEAKERS
-from .formats.lists import read_mapping
-from .formats.pairs import places
-from .formats.quoting import quoted
+from ...errors import InputError
+from ...evaluation import link_speakers
+from ...evaluation.resampling import MIN_SPEAKERS
+from .lists import read_mapping
+from .nist_names import respell
+from .pairs import places
+from .quoting import quoted
 
 # Links are trusted while at most this share of the non-targets ends up within one speaker.
 _MAX_CONTRADICTIONS = 0.05
@@ -29,6 +30,7 @@ def find_speakers(trials: pl.DataFrame, utt2spk: Path | str | None = None) -> tu
 
     if utt2spk is not None:
         speaker_of = read_mapping(utt2spk)
+        speaker_of |= {name: speaker_of[other] for name, other in respell(names, speaker_of).items()}
         if missing := [name for name in test_names if name not in speaker_of]:
             raise InputError(
                 f"{utt2spk} gives no speaker for {len(missing):,} of the {len(test_names):,} tests, such as "
