@@ -7,15 +7,19 @@ import soxr
 from soundfile import SoundFile, SoundFileError
 
 from ..errors import InputError
-from .decoders import AudioSource, name_of, open_audio
+from .containers import WHOLE_SHARE
+from .decoders import MAX_HOURS, MAX_VALUES, AudioSource, name_of, open_audio
 from .samples import as_samples
 
-AUDIO_SUFFIXES = frozenset(
-    {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".sph", ".nist", ".aif", ".aiff", ".au"}
-)
-MAX_HOURS = 24
-MAX_VALUES = 2**32  # Samples times channels in one read.
-END_TOLERANCE_S = 0.05  # Segment lists round their times.
+# fmt: off
+AUDIO_SUFFIXES = frozenset({
+    ".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".sph", ".nist", ".wv1", ".wv2", ".shn", ".aif", ".aiff",
+    ".aifc", ".au", ".snd", ".caf", ".wv", ".ape", ".ogg", ".oga", ".opus", ".spx", ".mp3", ".mp2", ".mpga", ".m4a",
+    ".m4b", ".aac", ".adts", ".ac3", ".wma", ".asf", ".weba", ".mka", ".amr", ".awb", ".3ga", ".gsm", ".qcp", ".dss",
+    ".mp4", ".m4v", ".mov", ".qta", ".3gp", ".3gpp", ".3g2", ".webm", ".mkv", ".avi", ".wmv", ".flv", ".mpg", ".mpeg",
+})
+# fmt: on
+END_TOLERANCE_S = 0.5  # Segment lists round their times, and Kaldi allows this much.
 SAME_CHANNEL_RATIO = 0.02  # Channels are one signal if their difference has at most this share of the power.
 
 
@@ -26,7 +30,7 @@ class AudioInfo(NamedTuple):
 
 
 def audio_info(path: AudioSource) -> AudioInfo:
-    """Rate, channel count and duration, from the header alone unless the format needs an outside decoder."""
+    """Rate, channel count and duration, from the header alone unless FFmpeg has to decode the format."""
     with open_audio(path) as sound:
         return AudioInfo(sound.samplerate, sound.channels, sound.frames / sound.samplerate)
 
@@ -45,7 +49,7 @@ def read_audio(
     a lower one refused. Channels that differ are never mixed.
     """
     name = name_of(path)
-    with open_audio(path) as sound:
+    with open_audio(path, for_segment=bool(start) or end is not None) as sound:
         rate = sound.samplerate
         if rate < sample_rate:
             raise InputError(
@@ -97,6 +101,8 @@ def _read_segment(sound: SoundFile, name: str, start: float | None, end: float |
         channels = sound.read(stop - first, dtype="float32", always_2d=True)
     except SoundFileError as error:
         raise InputError(f"{name}: cut off or damaged ({error}). Copy it again.") from error
+    if len(channels) < WHOLE_SHARE * (stop - first):
+        raise InputError(f"{name}: cut off or damaged after {start + len(channels) / rate:.1f} s. Copy it again.")
     if not len(channels):
         raise InputError(f"{name}: has no samples from {start:g} to {end:g} s. Replace it or leave it out.")
     return channels

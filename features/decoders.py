@@ -1,4 +1,4 @@
-"""Opening an audio file, including those that libsndfile refuses or misreads."""
+"""Opening an audio file: with libsndfile where it is exact and can seek, and otherwise with FFmpeg through PyAV."""
 
 import io
 import os
@@ -6,108 +6,213 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
+import numpy as np
+import soxr
 from soundfile import SoundFile, SoundFileError
 
 from ..errors import InputError
+from .containers import HEAD_BYTES, TAGS, check_header, check_size, mp3_frames, require_share
+
+if TYPE_CHECKING:
+    import av
 
 AudioSource = str | os.PathLike[str] | BinaryIO
 
+MAX_HOURS = 24
+MAX_VALUES = 2**32  # Samples times channels in memory at once.
 UNKNOWN_FRAMES = 2**63 - 1
-# Programs that write a WAV to a pipe put a size near 2**31 or 2**32 in its header.
-PLACEHOLDER_SIZE = 0x7F000000
-_SIZE_MISMATCH = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+# Only containers that hold their own audio. Playlists and scripts would make FFmpeg open other files or the network.
+DEMUXERS = (
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,eac3,flac,flv,gsm,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,qcp,shn,"
+    "w64,wav,wv"
+)
+# Those that state their length. For the others FFmpeg estimates one from the bit rate.
+_STATE_LENGTH = {"aiff", "ape", "au", "caf", "flac", "mov", "nistsphere", "wav", "wv"}
+_MPEG = re.compile(rb"ID3|\xff[\xe0-\xff]")
+_SHORTEN_MULAW = re.compile(rb"NIST_1A.*sample_coding -s\d+ (?:mu-|u)law,embedded-shorten", re.DOTALL)
+
+_last = threading.local()  # The file of which this thread last read a segment, and what `_decode` made of it.
+
+
+class _Decoded(NamedTuple):
+    samples: bytes  # Float32, with the channels interleaved.
+    sample_rate: int
+    channels: int
 
 
 def name_of(source: AudioSource) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else str(getattr(source, "name", "audio stream"))
 
 
-def open_audio(source: AudioSource) -> SoundFile:
-    """Open a path or a binary file object for reading, whatever its suffix says."""
+def open_audio(source: AudioSource, *, for_segment: bool = False) -> SoundFile:
+    """Open a path or a binary file object for reading, whatever its suffix says.
+
+    Compressed audio is decoded whole, because seeking in it is not exact. With `for_segment` the result is kept for
+    the file's next segment.
+    """
     name = name_of(source)
-    if not isinstance(source, str | os.PathLike):
-        return _open_bytes(source.read(), name)
-    path = Path(source)
-    if path.is_file():
-        if sound := _try_open(name, name):
-            return sound
-    elif not path.is_fifo():
-        raise InputError(f"{name}: {'not a file' if path.exists() else 'no such file'}. Check the path.")
     try:
-        return _open_bytes(path.read_bytes(), name)
+        if not isinstance(source, str | os.PathLike):
+            return _open(io.BytesIO(source.read()), name)
+        path = Path(source)
+        if path.is_fifo():
+            return _open(io.BytesIO(path.read_bytes()), name)
+        if path.is_symlink() and not path.exists():
+            raise InputError(f"{name}: a link to {path.readlink()}, which does not exist. Mend or remove the link.")
+        if not path.is_file():
+            raise InputError(f"{name}: {'not a file' if path.exists() else 'no such file'}. Check the path.")
+        with path.open("rb") as file:
+            if not for_segment:
+                return _open(file, name)
+            status = os.fstat(file.fileno())
+            stamp = path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            if getattr(_last, "stamp", None) != stamp:
+                _last.stamp = _last.decoded = None
+                opened = _decode(file, name)
+                _last.stamp, _last.decoded = stamp, opened if isinstance(opened, _Decoded) else None
+                return _as_sound(opened)
+            return _as_sound(_last.decoded or SoundFile(name))
     except OSError as error:
         raise InputError(f"{name}: cannot be read ({error.strerror}). Check the file.") from error
 
 
-def _try_open(file: str | io.BytesIO, name: str) -> SoundFile | None:
-    """The open file, or None if libsndfile cannot say how many samples it holds."""
+def _open(file: BinaryIO, name: str) -> SoundFile:
+    return _as_sound(_decode(file, name))
+
+
+def _as_sound(opened: SoundFile | _Decoded) -> SoundFile:
+    if isinstance(opened, SoundFile):
+        return opened
+    return SoundFile(io.BytesIO(opened.samples), "r", opened.sample_rate, opened.channels, "FLOAT", format="RAW")
+
+
+def _decode(file: BinaryIO, name: str) -> SoundFile | _Decoded:
+    """The file as libsndfile opens it if that is enough, and otherwise all its samples."""
+    head = file.read(HEAD_BYTES)
+    if not head:
+        raise InputError(f"{name}: has no samples. Replace it or leave it out.")
+    if _SHORTEN_MULAW.match(head):
+        return _decode(_through_sph2pipe(file, name), name)
+    # libsndfile guesses the length of an MP3 and stops there, and reads only the first file of an Ogg chain.
+    if not check_size(name, file, head) and not _MPEG.match(head) and (sound := _with_libsndfile(file, name, head)):
+        if sound.seekable():
+            return sound
+        with sound:  # GSM and G.721.
+            return _Decoded(sound.read(sound.frames, "float32").tobytes(), sound.samplerate, sound.channels)
+    return _with_ffmpeg(file, name, head)
+
+
+def _with_libsndfile(file: BinaryIO, name: str, head: bytes) -> SoundFile | None:
     try:
-        sound = SoundFile(file)
+        sound = SoundFile(io.BytesIO(file.getvalue()) if isinstance(file, io.BytesIO) else name)
     except (SoundFileError, TypeError, UnicodeError):  # TypeError: soundfile takes a .raw suffix at its word.
         return None
-    if sound.frames in (0, UNKNOWN_FRAMES):
-        sound.close()
-        return None
-    if sound.format == "NIST":
-        promised, found = _sphere_frames(file), sound.frames
-    elif sizes := _SIZE_MISMATCH.search(sound.extra_info):
-        promised, found = map(int, sizes.groups())
-    else:
-        return sound
-    if found * 1.01 < promised < PLACEHOLDER_SIZE:
-        sound.close()
-        raise InputError(
-            f"{name}: cut off, with {found / promised:.0%} of the samples that it promises. Copy it again."
-        )
-    return sound
-
-
-def _sphere_frames(file: str | io.BytesIO) -> int:
-    """The length in a SPHERE header, which libsndfile ignores."""
-    with Path(file).open("rb") if isinstance(file, str) else io.BytesIO(file.getvalue()) as stream:
-        count = re.search(rb"sample_count -i (\d+)", stream.read(1024))
-    return int(count[1]) if count else 0
-
-
-def _open_bytes(content: bytes, name: str) -> SoundFile:
-    head = content[:4096]
-    if head.startswith(b"RIFF") and (at := head.find(b"data\0\0\0\0")) > 0:
-        # Length 0 is a placeholder too, but libsndfile believes it.
-        content = content[: at + 4] + b"\xff\xff\xff\xff" + content[at + 8 :]
-    if sound := _try_open(io.BytesIO(content), name):
-        return sound
-    if head.startswith(b"NIST_1A") and b"embedded-shorten" in head:
-        return _convert(content, name, "shorten-compressed SPHERE", "nistsphere", ("sph2pipe", "ffmpeg"))
-    if head[4:8] == b"ftyp":
-        return _convert(content, name, "MP4 audio", "mov", ("ffmpeg",))
-    if head.startswith(b"fLaC"):
-        return _convert(content, name, "FLAC without a length", "flac", ("ffmpeg",))
     try:
-        if content:
-            SoundFile(io.BytesIO(content)).close()
-    except SoundFileError as error:
-        raise InputError(f"{name}: damaged, or not audio in a known format. Convert it to WAV or FLAC.") from error
-    raise InputError(f"{name}: has no samples. Replace it or leave it out.")
-
-
-def _convert(content: bytes, name: str, kind: str, demuxer: str, programs: tuple[str, ...]) -> SoundFile:
-    """Decode with the first of `programs` that is installed and succeeds."""
-    with tempfile.TemporaryDirectory() as folder:
-        # A copy under our own name and a fixed demuxer: neither a file's name nor its content can steer the program.
-        copy = Path(folder, "audio")
-        copy.write_bytes(content)
-        arguments = {
-            "sph2pipe": ["-f", "wav", "-p", copy],
-            "ffmpeg": ["-v", "error", "-xerror", "-f", demuxer, "-i", copy, "-vn", "-f", "wav", "-"],
-        }
-        installed = {program: found for program in programs if (found := shutil.which(program))}
-        for program, found in installed.items():
-            done = subprocess.run([found, *arguments[program]], stdin=subprocess.DEVNULL, capture_output=True)
-            if done.returncode == 0 and (sound := _try_open(io.BytesIO(done.stdout), name)):
+        # "RAW" is a guess from the suffix alone.
+        if 0 < sound.frames < UNKNOWN_FRAMES and sound.format != "RAW":
+            check_header(name, sound, head)
+            if not sound.subtype.startswith("MPEG"):
                 return sound
-    missing = " or ".join(program for program in programs if program not in installed)
-    cause = f"{' and '.join(installed)} could not decode this {kind}" if installed else f"{kind} needs a decoder"
-    raise InputError(f"{name}: {cause}. {f'Install {missing}, or convert' if missing else 'Convert'} it to WAV.")
+    except InputError:
+        sound.close()
+        raise
+    sound.close()
+    return None
+
+
+def _with_ffmpeg(file: BinaryIO, name: str, head: bytes) -> _Decoded:
+    import av
+
+    frames = mp3_frames(file, head)
+    file.seek(0)
+    try:
+        container = av.open(file, "r", container_options={"format_whitelist": DEMUXERS, "protocol_whitelist": "none"})
+    except (av.FFmpegError, OSError, ValueError) as error:
+        cause = "cut off or damaged" if head[4:8] == b"ftyp" else "damaged, or not audio in a known format"
+        raise InputError(f"{name}: {cause}. Copy it again, or convert it to WAV or FLAC.") from error
+    with container:
+        tracks = [stream for stream in container.streams.audio if stream.codec_context]
+        if len(tracks) > 1:
+            raise InputError(f"{name}: has {len(tracks)} audio tracks. Save the speaker's track as a file of its own.")
+        if not tracks:
+            cause = "its audio has a coding that cannot be decoded" if container.streams.audio else "has no audio track"
+            raise InputError(f"{name}: {cause}. Export it as WAV from the program that made it.")
+        try:
+            return _read_track(container, tracks[0], name, head, frames)
+        except InputError:
+            raise
+        except (av.FFmpegError, OSError, ValueError) as error:
+            raise InputError(f"{name}: cut off or damaged. Copy it again.") from error
+
+
+def _read_track(
+    container: "av.container.InputContainer", track: "av.AudioStream", name: str, head: bytes, promised_frames: int
+) -> _Decoded:
+    import av
+
+    kind = container.format.name.partition(",")[0]
+    stated = kind in _STATE_LENGTH
+    promised = float(track.duration * track.time_base) if stated and track.duration and track.time_base else 0.0
+    # Without a length, PCM ends in a short block, which FFmpeg marks as corrupt.
+    open_ended = kind == "wav" or b"data\xff\xff\xff\xff" in head
+    converter, samples = av.AudioResampler("flt"), io.BytesIO()
+    rate = channels = packets = 0
+    seconds = reached = 0.0
+    for packet in container.demux(track):
+        packets += 1
+        try:
+            if packet.is_corrupt and not open_ended:
+                raise ValueError("the file ends inside a packet")
+            frames = packet.decode()
+        except av.InvalidDataError:
+            if bytes(packet).startswith(TAGS) or not bytes(packet).strip(b"\0"):  # Between or after MPEG frames.
+                continue
+            raise
+        for frame in frames:
+            if rate and (rate, channels) != (frame.sample_rate, frame.layout.nb_channels):
+                raise InputError(f"{name}: its sample rate or channels change after {seconds:.1f} s. Split it there.")
+            rate, channels = frame.sample_rate, frame.layout.nb_channels
+            seconds += frame.samples / rate
+            reached = max(seconds, (frame.time or 0) + frame.samples / rate)  # Recorders leave gaps.
+            if max(seconds, promised) > MAX_HOURS * 3600 or seconds * rate * channels > MAX_VALUES:
+                raise InputError(
+                    f"{name}: past the limit of {MAX_HOURS} hours or {MAX_VALUES:,} samples of compressed audio. "
+                    "Split it, or convert it to FLAC and read it in segments."
+                )
+            for converted in converter.resample(frame):
+                samples.write(memoryview(converted.planes[0])[: 4 * converted.samples * channels])
+    if not samples.tell():
+        raise InputError(f"{name}: has no samples. Replace it or leave it out.")
+    require_share(name, reached + 0.1, promised)  # The length may count the encoder's delay.
+    require_share(name, packets, promised_frames)
+    return _at_recorded_rate(_Decoded(samples.getvalue(), rate, channels), track)
+
+
+def _at_recorded_rate(decoded: _Decoded, track: "av.AudioStream") -> _Decoded:
+    """FFmpeg decodes all Opus at 48 kHz, at which telephone speech would pass for wideband (RFC 7845, section 5.1)."""
+    header = track.codec_context.extradata or b""
+    rate = int.from_bytes(header[12:16], "little") if header.startswith(b"OpusHead") else 0
+    if not 8000 <= rate < decoded.sample_rate:
+        return decoded
+    samples = np.frombuffer(decoded.samples, np.float32).reshape(-1, decoded.channels)
+    return _Decoded(soxr.resample(samples, decoded.sample_rate, rate).tobytes(), rate, decoded.channels)
+
+
+def _through_sph2pipe(file: BinaryIO, name: str) -> io.BytesIO:
+    """The one coding of the LDC's telephone corpora that FFmpeg lacks."""
+    if not (program := shutil.which("sph2pipe")):
+        raise InputError(
+            f"{name}: shorten-compressed µ-law SPHERE needs the LDC's program sph2pipe. Install it on the PATH."
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "audio.sph")  # Under our own name, which cannot pass for an option.
+        file.seek(0)
+        copy.write_bytes(file.read())
+        done = subprocess.run([program, "-f", "wav", "-p", copy], stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode or not done.stdout.startswith(b"RIFF"):
+        raise InputError(f"{name}: cut off or damaged, as sph2pipe could not decode it. Copy it again.")
+    return io.BytesIO(done.stdout)
