@@ -41,7 +41,7 @@ class Frames:
         samples = as_sound(samples)
         self.total = 1 + (len(samples) - self.length) // self.shift
         start, stop = _sounding_range(samples)
-        self.samples = samples[start:stop]
+        self.start, self.samples = start, samples[start:stop]
         self.power = frame_power(self.samples, self.length, self.shift)
         peak = float(self.power.max(initial=0))
         if peak == 0:
