@@ -130,6 +130,7 @@ def _open(graph: bytes, name: str, threads: int) -> Any:
     runtime = import_extra("onnxruntime")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.enable_mem_pattern = False  # A pattern is planned anew for each length of input, and so for each recording.
     # Weights in a second file would be missing from the fingerprint and from model.npz, so none may be found.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     try:
