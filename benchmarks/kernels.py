@@ -11,7 +11,7 @@ from ivkit.features import FrontEnd, read_audio
 from ivkit.ivector import IVectorExtractor
 from ivkit.ubm import UBM, AdaptedModels
 from ivkit.ubm.em import accumulate
-from ivkit.ubm.threads import for_blocks
+from ivkit.ubm.threads import thread_map
 
 E_STEP_GFLOP, EXTRACTION_GFLOP = 1.1, 0.52
 """Per utterance, at 1024 components of 60 dimensions and i-vectors of 600."""
@@ -27,12 +27,12 @@ def kernels(data: Path, work: Path) -> None:
     ubm, frames, limit = UBM(1024).fit(utterances), np.concatenate(utterances), multiply_gflops()
     rows, parameters = np.ones((256, 121), np.float32), np.ones((121, 1024), np.float32)
 
-    def products(part: slice) -> None:
+    def products(start: int) -> None:
         out = np.empty((256, 1024), np.float32)
-        for _ in range(part.start, part.stop, 256):
+        for _ in range(start, min(start + 16384, len(frames)), 256):
             np.matmul(rows, parameters, out=out)
 
-    alone = best_seconds(lambda: for_blocks(products, len(frames), 16384, None))
+    alone = best_seconds(lambda: list(thread_map(products, range(0, len(frames), 16384))))
     for name, step in {
         "UBM E-step": lambda: accumulate(ubm, [frames]),
         "statistics": lambda: ubm.statistics(utterances),

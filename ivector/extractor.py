@@ -1,32 +1,36 @@
 """The i-vector extractor."""
 
+import copy
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from ..errors import InputError
 from ..ubm import UBM, Statistics, run_em
+from ..ubm.devices import Array, open_device
 from ..ubm.em import Sums
+from ..ubm.estimator import Estimator
 from . import exact, subspace
-
-BATCH_UTTERANCES = 512
-"""Enough for the products to run near the machine's limit; their precisions take 370 MB at 600 dimensions."""
+from .kernels import BATCH_UTTERANCES as BATCH_UTTERANCES
+from .kernels import Kernels, kernels_on
 
 MAX_DIM = 2000
 
-_grams_lock = threading.Lock()
+_working_lock = threading.Lock()
 
 
-class IVectorExtractor(BaseEstimator):
+class IVectorExtractor(Estimator):
     """The total-variability model: maps Baum-Welch statistics to vectors of `dim`.
 
     Of the `iterations` of EM, the last `exact_iterations` are exact, with minimum divergence, and the earlier ones are
-    a cheap approximation that finds the subspace. Extraction is always exact. With a fitted `ubm`, lists of
-    (frames, dim) arrays may stand for statistics. After `fit`, `loadings_` is (components, frame dim, dim), whitened
-    by the UBM, and `objective_` is the log-likelihood per utterance, up to a constant, before each exact update.
+    a cheap approximation that finds the subspace. Extraction is always exact. `jobs` limits the threads, and `device`
+    may name a GPU, such as "cuda". With a `ubm`, lists of (frames, dim) arrays may stand for statistics. A trained
+    UBM is used as it is; `fit` trains a copy of an untrained one, and keeps it as `ubm_`.
+
+    After `fit`, `loadings_` is (components, frame dim, dim), whitened by the UBM, and `objective_` is the
+    log-likelihood per utterance, up to a constant, before each exact update.
 
     >>> frames = [np.random.default_rng(seed).normal(size=(200, 4)) for seed in range(20)]
     >>> IVectorExtractor(UBM(components=8).fit(frames), dim=5).fit_transform(frames).shape
@@ -46,6 +50,7 @@ class IVectorExtractor(BaseEstimator):
         exact_iterations: int = 1,
         seed: int = 0,
         jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.ubm = ubm
         self.dim = dim
@@ -53,13 +58,28 @@ class IVectorExtractor(BaseEstimator):
         self.exact_iterations = exact_iterations
         self.seed = seed
         self.jobs = jobs
+        self.device = device
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings by name. One such as `ubm__components` puts an untrained copy in place of the UBM."""
+        inner = {name.removeprefix("ubm__"): params.pop(name) for name in list(params) if name.startswith("ubm__")}
+        super().set_params(**params)
+        if inner:
+            if self.ubm is None:
+                raise InputError(f"The extractor has no UBM, so ubm__{next(iter(inner))} cannot be set. Give it one.")
+            same_model = inner.keys() <= {"jobs", "device"}
+            ubm = copy.copy(self.ubm) if same_model else type(self.ubm)(**self.ubm.get_params())
+            self.ubm = ubm.set_params(**inner)
+        return self
 
     def fit(self, statistics: Statistics | Iterable[np.ndarray], y: Any = None) -> Self:
         """Train on statistics in memory. To stream them, pass `start(...)` and the batches to `run_em`."""
-        statistics = self._statistics(statistics)
+        return self._fit(self._training_statistics(statistics))
+
+    def _fit(self, statistics: Statistics) -> Self:
         if len(statistics) < 2:
             raise InputError(f"The extractor needs at least 2 training utterances, and got {len(statistics)}.")
-        run_em(self.start(*statistics.shape[1:]), _batches(statistics), jobs=self.jobs)
+        run_em(self.start(*statistics.shape[1:]), [statistics], jobs=self.jobs)
         return self
 
     def transform(self, statistics: Statistics | Iterable[np.ndarray]) -> np.ndarray:
@@ -70,22 +90,38 @@ class IVectorExtractor(BaseEstimator):
                 f"The statistics have (components, dim) {statistics.shape[1:]}, but the extractor was trained on "
                 f"{self.loadings_.shape[:2]}. Use the UBM that it was trained with."
             )
-        parts = [exact.posteriors(self.loadings_, self._grams, batch, self.jobs)[0] for batch in _batches(statistics)]
-        return np.concatenate([np.empty((0, self.dim), np.float32), *parts])
+        kernels = kernels_on(open_device(self.device, self.jobs))
+        loadings, grams = self._working(kernels, grams=True)
+        batches = _batches(statistics, kernels.batch_size(loadings))
+        parts = kernels.device.overlap(lambda batch: exact.extract(kernels, loadings, grams, batch), batches)
+        return np.concatenate([np.empty((0, loadings.shape[2]), np.float32), *parts])
 
     def fit_transform(self, statistics: Statistics | Iterable[np.ndarray], y: Any = None) -> np.ndarray:
         """Train, and give the training utterances' i-vectors."""
-        statistics = self._statistics(statistics)
-        return self.fit(statistics).transform(statistics)
+        statistics = self._training_statistics(statistics)
+        return self._fit(statistics).transform(statistics)
+
+    def _training_statistics(self, given: Statistics | Iterable[np.ndarray]) -> Statistics:
+        open_device(self.device)  # A missing GPU is named before any work.
+        ubm = self.ubm
+        if ubm is not None and not hasattr(ubm, "mixture_"):
+            if isinstance(given, Statistics):
+                raise InputError(
+                    "The extractor's UBM is untrained or has new settings, so these statistics came from another. "
+                    "Give lists of frames, from which it can be trained."
+                )
+            given = list(given)
+            ubm = copy.copy(ubm).fit(given)
+        self.ubm_ = ubm
+        return self._statistics(given)
 
     def _statistics(self, given: Statistics | Iterable[np.ndarray]) -> Statistics:
-        if not isinstance(given, Statistics):
-            if self.ubm is None:
-                raise InputError("The extractor has no UBM, so it takes statistics and not frames: see UBM.statistics.")
-            return self.ubm.statistics(given)
-        return Statistics(
-            np.asarray(given.counts, np.float32), np.ascontiguousarray(given.sums, np.float32), given.log_likelihoods
-        )
+        if isinstance(given, Statistics):
+            return given
+        ubm = getattr(self, "ubm_", None) or self.ubm
+        if ubm is None:
+            raise InputError("The extractor has no UBM, so it takes statistics and not frames: see UBM.statistics.")
+        return ubm.statistics(given)
 
     def start(self, components: int, frame_dim: int) -> Self:
         """Begin training from random loadings, for `run_em`."""
@@ -105,16 +141,18 @@ class IVectorExtractor(BaseEstimator):
         self.release()
         return self
 
-    @property
-    def _grams(self) -> np.ndarray:
-        with _grams_lock:
-            if self._cached_grams is None:
-                self._cached_grams = exact.component_grams(self.loadings_, self.jobs)
-            return self._cached_grams
+    def _working(self, kernels: Kernels, *, grams: bool) -> tuple[Array, Array]:
+        """The loadings on the device and, if asked for, their grams. Both are kept for the next batch."""
+        with _working_lock:
+            kept = self._kept.get(self.device) or (kernels.device.put(self.loadings_), None)
+            if grams and kept[1] is None:
+                kept = kept[0], exact.component_grams(kernels, kept[0])
+            self._kept = {self.device: kept}
+            return kept
 
     def release(self) -> None:
         """Free the working matrices, five times the size of the model. The next extraction computes them again."""
-        self._cached_grams: np.ndarray | None = None
+        self._kept: dict[str, tuple[Array, Array]] = {}
 
     @property
     def iterations_left(self) -> int:
@@ -123,19 +161,24 @@ class IVectorExtractor(BaseEstimator):
 
     def accumulate(self, batch: Statistics, sums: Sums, jobs: int | None = None) -> None:
         """E-step on one batch."""
-        if self.iterations_left > self.exact_iterations:
-            subspace.accumulate(self.loadings_, batch, sums, jobs)
-        else:
-            exact.accumulate(self.loadings_, self._grams, batch, sums, jobs)
+        kernels, cheap = kernels_on(open_device(self.device, jobs)), self.iterations_left > self.exact_iterations
+        loadings, grams = self._working(kernels, grams=not cheap)
+        for part in _batches(batch, kernels.batch_size(loadings)):
+            if cheap:
+                subspace.accumulate(kernels, loadings, part, sums)
+            else:
+                exact.accumulate(kernels, loadings, grams, part, sums)
 
     def update(self, sums: Sums, jobs: int | None = None) -> None:
         """M-step."""
+        self.release()
+        kernels = kernels_on(open_device(self.device, jobs))
         if self.iterations_left > self.exact_iterations:
-            loadings = subspace.update(sums, jobs, last=self.iterations_left == self.exact_iterations + 1)
+            loadings = subspace.update(kernels, sums, last=self.iterations_left == self.exact_iterations + 1)
         else:
-            loadings, objective = exact.update(sums, jobs)
+            loadings, objective = exact.update(kernels, sums)
             self.objective_.append(objective)
-        self._adopt(loadings, self.iterations_done_ + 1)
+        self._adopt(kernels.device.get(loadings), self.iterations_done_ + 1)
 
     def state(self) -> dict[str, np.ndarray]:
         """The trained model as plain arrays, without the UBM."""
@@ -157,12 +200,12 @@ class IVectorExtractor(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the working matrices, which are quicker to compute than to send."""
-        return {**vars(self), "_cached_grams": None}
+        return {**vars(self), "_kept": {}}
 
     def __sklearn_clone__(self) -> Self:
         """An untrained extractor with the same trained UBM, which `clone` would otherwise reset."""
         return type(self)(**self.get_params(deep=False))
 
 
-def _batches(statistics: Statistics) -> list[Statistics]:
-    return [statistics[start : start + BATCH_UTTERANCES] for start in range(0, len(statistics), BATCH_UTTERANCES)]
+def _batches(statistics: Statistics, size: int) -> list[Statistics]:
+    return [statistics[start : start + size] for start in range(0, len(statistics), size)]

@@ -7,38 +7,41 @@ EM is subspace iteration and needs no matrix per utterance.
 
 import numpy as np
 
+from ..ubm.devices import Array
 from ..ubm.em import Sums, add_sums
 from ..ubm.statistics import Statistics
-from .supervectors import add_cross_products, project, rotate, weighted_gram
+from .exact import require_finite
+from .kernels import Kernels
 
 RANK_TOLERANCE = 1e-5
 """Directions weaker than this share of the strongest are rounding noise, from too few utterances."""
 
 
-def accumulate(basis: np.ndarray, batch: Statistics, sums: Sums, jobs: int | None) -> None:
+def accumulate(kernels: Kernels, basis: Array, batch: Statistics, sums: Sums) -> None:
     """Add the batch's scatter of z, applied to `basis` (components, frame dim, dim)."""
-    scales = 1 / np.sqrt(batch.counts + 1)
-    coordinates = project(batch.sums, basis, jobs, scales)
+    counts, first = kernels.load(batch.counts, batch.sums)
+    scales = 1 / (counts + 1) ** 0.5
+    coordinates = kernels.project(first, basis, scales)
     if not sums:
-        sums["cross"] = np.zeros(basis.shape, np.float32)
-    add_cross_products(batch.sums, coordinates, sums["cross"], jobs, scales)
-    gains = (batch.counts * scales).sum(axis=0, dtype=np.float64)
-    scatter = (coordinates.T @ coordinates).astype(np.float64)
+        sums["cross"] = kernels.device.zeros(*basis.shape)
+    kernels.add_cross_products(first, coordinates, sums["cross"], scales)
+    gains, scatter = kernels.total(counts * scales), kernels.total((coordinates.T @ coordinates)[None])
     add_sums(sums, {"utterances": np.array([len(batch)]), "gains": gains, "scatter": scatter})
 
 
-def update(sums: Sums, jobs: int | None, *, last: bool) -> np.ndarray:
+def update(kernels: Kernels, sums: Sums, *, last: bool) -> Array:
     """The next orthonormal basis, or loadings if this is the `last` cheap iteration."""
-    cross, utterances = sums["cross"], sums["utterances"][0]
+    device, cross, utterances = kernels.device, sums["cross"], sums["utterances"][0]
     if not last:
-        return rotate(cross, _inverse_root(weighted_gram(cross, np.ones(len(cross)), jobs), RANK_TOLERANCE / 100), jobs)
+        gram = kernels.weighted_gram(cross, np.ones(len(cross)))
+        return kernels.rotate(cross, _inverse_root(gram, RANK_TOLERANCE / 100))
     # Regress z on its whitened coordinates, which stand for w, and divide the average gain out.
-    loadings = rotate(cross, _inverse_root(sums["scatter"] * utterances, RANK_TOLERANCE), jobs)
-    loadings /= (sums["gains"] / utterances + 1e-3).astype(np.float32)[:, None, None]
+    loadings = kernels.rotate(cross, _inverse_root(device.get(sums["scatter"]) * utterances, RANK_TOLERANCE))
+    loadings /= device.put(device.get(sums["gains"]) / utterances + 1e-3)[:, None, None]
     return loadings
 
 
 def _inverse_root(matrix: np.ndarray, tolerance: float) -> np.ndarray:
     """The symmetric inverse square root, which unlike eigenvectors varies smoothly with rounding."""
-    values, axes = np.linalg.eigh(matrix)
+    values, axes = np.linalg.eigh(require_finite(matrix))
     return axes / np.sqrt(np.maximum(values, tolerance * values[-1] + 1e-30)) @ axes.T

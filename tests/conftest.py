@@ -35,3 +35,16 @@ def voices(tmp_path_factory):
     from ivkit.pipeline.corpora import write_synthetic_corpus
 
     return write_synthetic_corpus(tmp_path_factory.mktemp("voices"), speakers=20, sessions=3, utterances=3, seconds=2)
+
+
+@pytest.fixture
+def torch_device():
+    """PyTorch's CPU device, or the GPU that IVKIT_TEST_DEVICE names."""
+    pytest.importorskip("torch")
+    return os.environ.get("IVKIT_TEST_DEVICE", "torch:cpu")
+
+
+@pytest.fixture(params=["cpu", "torch"])
+def device(request):
+    """Each of the two kinds of kernels."""
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("torch_device")

@@ -17,8 +17,10 @@ def naive_joint(mixture, frames, means=None):
     return np.log(mixture.weights) + np.stack(densities, axis=1)
 
 
-def naive_statistics(mixture, frames):
+def naive_statistics(mixture, frames, shortlist=None):
     joint = naive_joint(mixture, frames)
+    if shortlist:
+        np.put_along_axis(joint, np.argsort(naive_joint(mixture.diagonal, frames))[:, :-shortlist], -np.inf, 1)
     posteriors = np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
     deviations = posteriors.T @ frames - posteriors.sum(axis=0)[:, None] * mixture.means
     factors = np.linalg.cholesky(covariance_matrices(mixture))

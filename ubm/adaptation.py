@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .full import Mixture
-from .shortlist import Groups, grouped_products
+from .kernels import CpuFrameKernels
+from .shortlist import grouped_products
 from .statistics import Statistics, chunks
 from .threads import thread_map
 
@@ -17,26 +18,26 @@ class AdaptedModels:
     """One mixture per row of `statistics`, with means moved by `sums / (counts + relevance)` from the UBM's."""
 
     def __init__(self, mixture: Mixture, statistics: Statistics, *, relevance: float = 16.0) -> None:
-        self.mixture = mixture
+        self.kernels = CpuFrameKernels(mixture)
         components, dim = mixture.means.shape
         shifts = statistics.sums / (statistics.counts[:, :, None] + relevance)
         # With z the whitened deviation of a frame and s the whitened shift of the mean, a component's
         # log-likelihood changes by z's - s's / 2, which is linear in [1, x].
-        whitening = mixture.whiten(np.broadcast_to(np.eye(dim, dtype=np.float32)[:, None], (dim, components, dim)))
+        axes = np.broadcast_to(np.eye(dim, dtype=np.float32)[:, None], (dim, components, dim))
+        whitening = mixture.whiten(axes, mixture.whitening)
         slopes = whitening.transpose(1, 0, 2) @ shifts.transpose(1, 2, 0)
         constants = (mixture.center - mixture.means)[:, None] @ slopes - (shifts**2).sum(axis=2).T[:, None] / 2
         self.maps = np.ascontiguousarray(np.concatenate([constants, slopes], axis=1), np.float32)
 
     def score(self, tests: Sequence[np.ndarray], *, jobs: int | None = None) -> np.ndarray:
         """Mean log-likelihood ratio per frame against the UBM, (models, tests), over the UBM's best five components."""
-        components, _, models = self.maps.shape
+        models = self.maps.shape[2]
 
         def of_chunk(chunk: list[tuple[int, np.ndarray]]) -> tuple[list[int], np.ndarray]:
-            rows = self.mixture.expand(np.concatenate([frames for _, frames in chunk]))
-            chosen, scores = self.mixture.shortlist(rows, TOP_COMPONENTS)
+            rows, selection = self.kernels.shortlist(np.concatenate([frames for _, frames in chunk]), TOP_COMPONENTS)
+            scores = selection.weights.reshape(len(selection.log_likelihoods), -1)
             scores -= np.logaddexp.reduce(scores, axis=1, keepdims=True)
-            joint = grouped_products(rows, Groups.of_shortlist(chosen, components), self.maps, False)
-            joint = joint.reshape(*chosen.shape, models)
+            joint = grouped_products(rows, selection, self.maps).reshape(*scores.shape, models)
             joint += scores[:, :, None]
             best = joint.max(axis=1, keepdims=True)
             joint -= best

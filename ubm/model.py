@@ -1,36 +1,39 @@
 """The universal background model: a Gaussian mixture grown by splitting and trained by streaming EM."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from ..errors import InputError
+from .devices import open_device
 from .diagonal import DiagonalMixture
 from .em import Sums, add_sums, run_em
+from .estimator import Estimator
 from .full import FullMixture, Mixture
-from .statistics import CHUNK_FRAMES, Statistics, collect
-from .threads import thread_map
+from .kernels import CHUNK_FRAMES, frame_kernels
+from .statistics import Statistics, collect
 
 MAX_COMPONENTS = 16384
 MIN_FRAMES_PER_COMPONENT = 25
 BATCH_FRAMES = 16 * CHUNK_FRAMES
 GROWTH_ITERATIONS = 3
 FULL_ITERATIONS = 3
+LONG_STRIDES = 20
 STARVED = 0.02
 """A component with less than this share of the average weight is replaced by half of a heavy one."""
 
 
-class UBM(BaseEstimator):
+class UBM(Estimator):
     """A Gaussian mixture over frames, and the source of Baum-Welch statistics.
 
     The mixture doubles until it has `components`, then trains for `iterations`, and for three more with full
     covariances if `covariance` is "full". Training takes evenly spaced frames, about `frames_per_component` for each
     component (four times as many for full covariances; None takes all). `variance_floor` is relative to the variance
     of all frames. After `fit`, `mixture_` has the weights, means and covariances, and `objective_` the mean
-    log-likelihood before each update.
+    log-likelihood before each update. `jobs` limits the threads, and `device` may name a GPU, such as "cuda".
 
     >>> frames = [np.random.default_rng(seed).normal(size=(200, 4)) for seed in range(5)]
     >>> UBM(components=8).fit(frames).statistics(frames).shape
@@ -50,6 +53,7 @@ class UBM(BaseEstimator):
         variance_floor: float = 0.01,
         seed: int = 0,
         jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.components = components
         self.covariance: Literal["diagonal", "full"] = covariance
@@ -58,11 +62,13 @@ class UBM(BaseEstimator):
         self.variance_floor = variance_floor
         self.seed = seed
         self.jobs = jobs
+        self.device = device
 
     def fit(self, utterances: Iterable[np.ndarray], y: Any = None) -> Self:
         """Train on any re-iterable of (frames, dim) arrays. Only a batch is held in memory at a time."""
         if iter(utterances) is utterances:
             raise InputError("UBM.fit reads its utterances several times: pass a list or another re-iterable.")
+        open_device(self.device)  # A missing GPU is named before the frames are read.
         total, first = 0, np.empty((0, 0))
         for number, frames in enumerate(utterances):
             _check_frames(frames, number, first.shape[1] if total else None)
@@ -110,18 +116,24 @@ class UBM(BaseEstimator):
         if size < self.components:  # A small mixture on the way needs few frames.
             batch = batch[:: min(self.components // size, 1 + len(batch) // CHUNK_FRAMES)]
 
-        def of_chunk(frames: np.ndarray) -> tuple[np.ndarray, Sums]:
-            rows = mixture.expand(frames)
-            alignment = mixture.align(rows)
-            totals = np.array([len(rows), alignment.log_likelihoods.sum()])
-            return mixture.moments(rows, alignment), {"totals": totals}
+        device = open_device(self.device, jobs)
+        kernels = frame_kernels(mixture, device)
 
-        pieces = 2 * -(-len(batch) // (CHUNK_FRAMES * (4 if full else 1)))
-        for moments, totals in thread_map(of_chunk, filter(len, np.array_split(batch, max(pieces, 1))), jobs):
+        def of_chunk(frames: np.ndarray) -> tuple[np.ndarray, Sums]:
+            moments, log_likelihoods = map(device.get, kernels.moments(frames))
+            return moments, {"totals": np.array([len(frames), log_likelihoods.sum(dtype=np.float64)])}
+
+        pieces = 2 * -(-len(batch) // (2 * kernels.chunk_frames if full else kernels.chunk_frames))
+        for moments, totals in device.map(of_chunk, filter(len, np.array_split(batch, max(pieces, 1)))):
             add_sums(sums, {"moments": moments if sums else moments.astype(np.float64), **totals})
 
     def update(self, sums: Sums, jobs: int | None = None) -> None:
         """M-step, then the splits that the next iteration needs."""
+        if not sums:
+            raise InputError(
+                "The UBM's sample of frames is empty, which happens when short utterances are all the same. "
+                "Check the recordings, or raise ubm.frames_per_component."
+            )
         self.objective_.append(float(sums["totals"][1] / sums["totals"][0]))
         done = len(self.objective_)
         size = self._schedule[done] if self.iterations_left else self.components
@@ -136,7 +148,7 @@ class UBM(BaseEstimator):
         utterances = list(utterances)
         for number, frames in enumerate(utterances):
             _check_frames(frames, number, self.mixture_.means.shape[1])
-        return collect(self.mixture_, utterances, self.jobs)
+        return collect(self.mixture_, utterances, self.jobs, self.device)
 
     def transform(self, utterances: Iterable[np.ndarray]) -> Statistics:
         """`statistics`, under the name that a scikit-learn `Pipeline` calls."""
@@ -173,8 +185,14 @@ class UBM(BaseEstimator):
 
 
 def thin(frames: np.ndarray, stride: int) -> np.ndarray:
-    """A copy of every `stride`-th frame. The first depends on the length, or onsets would be taken too often."""
-    return frames[len(frames) % stride :: stride].copy()
+    """A copy of every `stride`-th frame, from a start that varies, so that onsets are not taken too often.
+
+    A short utterance starts at a place drawn from its own values, which gives each frame one chance in `stride`
+    whatever the order of the list. A long one drops its remainder, under a twentieth of it, at the front: unlike a
+    draw from the values, that takes the same frames on a machine that rounds differently.
+    """
+    start = len(frames) if len(frames) >= LONG_STRIDES * stride else zlib.crc32(frames.tobytes())
+    return frames[start % stride :: stride].copy()
 
 
 def _check_frames(frames: np.ndarray, number: int, dim: int | None) -> None:

@@ -1,16 +1,15 @@
-"""Sparse frame posteriors: the compiled passes that follow the product of frames and components."""
+"""Compiled passes over frames: every component's diagonal log-likelihood, and the few that matter for each frame."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..compiled import compiled
+from ..compiled.vectors import COLUMNS, ROWS, WORD, at_least, count_bits, multiply_tile, padded
+from .diagonal import BEAM
 
-BEAM = 11.0
-"""Components more than this far below a frame's best log-likelihood hold under 2e-5 of it each, and are dropped."""
-
-LANES = 32
-"""Rows are padded to a multiple of this many floats, so that the compiled loops have no scalar tail."""
+BLOCK = 32
+"""Frames scored at a time, so that the pass after the product still finds their scores in the cache."""
 
 
 class Alignment(NamedTuple):
@@ -22,75 +21,129 @@ class Alignment(NamedTuple):
     log_likelihoods: np.ndarray
 
 
-def padded(width: int) -> int:
-    """`width` rounded up to whole lanes."""
-    return -(-width // LANES) * LANES
-
-
-def prune(scores: np.ndarray) -> Alignment:
-    """Normalise joint log-likelihoods, float32 (frames, components), within the beam."""
-    offsets = np.empty(len(scores) + 1, np.int64)
-    components = np.empty(scores.size + 8, np.int32)
-    weights = np.empty(scores.size, np.float32)
-    log_likelihoods = np.empty(len(scores), np.float64)
-    inside = np.zeros(padded(scores.shape[1]), np.uint8)
-    _prune(scores, scores.view(np.int32), inside, inside.view(np.uint64), offsets, components, weights, log_likelihoods)
-    return Alignment(offsets, components[: offsets[-1]], weights[: offsets[-1]], log_likelihoods)
+@compiled
+def expand(frames: np.ndarray, center: np.ndarray) -> np.ndarray:
+    """Rows `[1, x, x², padding]` of the centred frames, then rows of zeros up to a whole block."""
+    count, dim = frames.shape
+    rows = np.zeros((padded(count, BLOCK), padded(1 + 2 * dim, 32)), np.float32)
+    for t in range(count):
+        frame, first, second = frames[t], rows[t, 1:], rows[t, 1 + dim :]
+        rows[t, 0] = 1
+        for d in range(dim):
+            first[d] = frame[d] - center[d]
+        for d in range(dim):
+            second[d] = (frame[d] - center[d]) ** 2
+    return rows
 
 
 @compiled
-def _prune(
-    scores: np.ndarray,
-    bits: np.ndarray,
-    inside: np.ndarray,
-    words: np.ndarray,
-    offsets: np.ndarray,
-    components: np.ndarray,
-    weights: np.ndarray,
-    log_likelihoods: np.ndarray,
+def select(rows: np.ndarray, count: int, parameters: np.ndarray, components: int, size: int) -> Alignment:
+    """For each of `count` rows, its `size` best components, or with 0 those within the beam, in no order.
+
+    The weights are still joint log-likelihoods, `rows @ parameters`. `parameters` is padded to whole words.
+    """
+    offsets, chosen, values = np.zeros(count + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
+    scores = np.zeros((BLOCK, parameters.shape[1]), np.float32)
+    for first in range(0, count, BLOCK):
+        block, end = rows[first : first + BLOCK], offsets[first]
+        for column in range(0, components, COLUMNS):
+            for row in range(0, BLOCK, ROWS):
+                multiply_tile(scores, block, parameters, row, column, 0, len(parameters), 1, 0)
+        if end + BLOCK * components > len(chosen):
+            room = 2 * end + 20 * (count - first) + BLOCK * components
+            chosen, values = _grown(chosen, end, room), _grown(values, end, room)
+        _select_block(scores, components, size, offsets[first : first + BLOCK + 1], chosen, values)
+    return Alignment(offsets, chosen[: offsets[-1]], values[: offsets[-1]], np.zeros(count))
+
+
+@compiled
+def _grown(array: np.ndarray, used: int, room: int) -> np.ndarray:
+    larger = np.empty(room, array.dtype)
+    for index in range(used):
+        larger[index] = array[index]
+    return larger
+
+
+@compiled
+def _select_block(
+    scores: np.ndarray, components: int, size: int, offsets: np.ndarray, chosen: np.ndarray, values: np.ndarray
 ) -> None:
-    busy = np.empty(len(words) + 1, np.int32)
-    end = offsets[0] = 0
-    for t in range(len(scores)):
-        row, row_bits = scores[t], bits[t]
+    bits, words = scores.view(np.int32), padded(components, WORD) // WORD
+    real = np.full(words, -1)  # The bits that stand for components, and not for padding.
+    if components % WORD:
+        real[-1] = (1 << components % WORD) - 1
+    depth = np.float32(BEAM)
+    for t in range(len(offsets) - 1):
         # A maximum of integers vectorises and one of floats does not, so order the floats by their bits.
         top = np.int32(-0x80000000)
-        for c in range(len(row)):
-            top = max(top, np.int32(row_bits[c] ^ ((row_bits[c] >> 31) & 0x7FFFFFFF)))
+        for c in range(components):
+            top = max(top, np.int32(bits[t, c] ^ ((bits[t, c] >> 31) & 0x7FFFFFFF)))
         best = np.int32(top ^ ((top >> 31) & 0x7FFFFFFF)).view(np.float32)
-        threshold = np.float32(best - np.float32(BEAM))
-        for c in range(len(row)):
-            inside[c] = row[c] >= threshold
-        # Survivors are few and scattered: collect them eight flags at a time, with no branch to mispredict.
-        found = 0
-        for word in range(len(words)):
-            busy[np.uint64(found)] = word
-            found += words[word] != 0
-        start = end
-        for index in range(found):
-            for bit in range(8):
-                c = np.uint64(8 * busy[index] + bit)
-                components[np.uint64(end)] = c
-                end += np.int64(inside[c])
-        kept, shares = components[start:end], weights[start:end]
-        total = np.float32(0)
-        for index in range(len(kept)):
-            shares[index] = np.exp(row[np.uint64(kept[index])] - best)
-            total += shares[index]
-        for index in range(len(kept)):
-            shares[index] /= total
+        threshold, enough = best - depth, size == 0
+        # Bisect for a depth that holds `size` components or one more. The previous frame's is a good first guess.
+        shallow, deep = np.float32(0), np.float32(0)
+        for _ in range(40 if 0 < size < components else 0):
+            found = 0
+            for word in range(words):
+                found += count_bits(at_least(scores, t, word * WORD, best - depth) & real[word])
+            if found >= size:
+                threshold, enough, deep = best - depth, True, depth
+                if found <= size + 1:
+                    break
+            else:
+                shallow = depth
+            depth = (shallow + deep) * np.float32(0.5) if enough else depth * np.float32(1.5) + np.float32(1)
+        end = offsets[t]
+        for word in range(words):
+            inside = at_least(scores, t, word * WORD, threshold) & real[word] if enough else real[word]
+            while inside:
+                c = np.uint64(word * WORD + count_bits(~inside & (inside - 1)))
+                chosen[np.uint64(end)], values[np.uint64(end)] = c, scores[t, c]
+                inside &= inside - 1
+                end += 1
+        while size and end > offsets[t] + size:
+            end -= 1
+            worst, lowest = end, values[end]
+            for index in range(offsets[t], end):
+                value = values[np.uint64(index)]
+                worst, lowest = index if value < lowest else worst, min(value, lowest)
+            chosen[worst], values[worst] = chosen[end], values[end]
         offsets[t + 1] = end
-        log_likelihoods[t] = best + np.log(total)
 
 
 @compiled
-def scatter(
-    rows: np.ndarray, offsets: np.ndarray, components: np.ndarray, weights: np.ndarray, sums: np.ndarray
-) -> None:
-    """Add each of `rows`, weighted by its posteriors, to `sums` (components, width). Further columns are ignored."""
-    for t in range(len(rows)):
-        row = rows[t]
-        for index in range(offsets[t], offsets[t + 1]):
-            target, weight = sums[np.uint64(components[np.uint64(index)])], weights[np.uint64(index)]
-            for column in range(len(target)):
-                target[column] += weight * row[column]
+def normalize(selection: Alignment) -> Alignment:
+    """Turn joint log-likelihoods into posteriors within the beam, in place."""
+    offsets, components, weights, log_likelihoods = selection
+    start = end = 0
+    for t in range(len(log_likelihoods)):
+        scores, first = range(np.uint64(start), np.uint64(offsets[t + 1])), end
+        best = np.float32(-3e38)
+        for index in scores:
+            best = max(best, weights[index])
+        for index in scores:  # Without a branch, which would be mispredicted.
+            score = weights[index]
+            components[np.uint64(end)], weights[np.uint64(end)] = components[index], score
+            end += score >= best - np.float32(BEAM)
+        kept, total = range(np.uint64(first), np.uint64(end)), np.float32(0)
+        for index in kept:
+            weights[index] = np.exp(weights[index] - best)
+            total += weights[index]
+        for index in kept:
+            weights[index] /= total
+        start, offsets[t + 1], log_likelihoods[t] = offsets[t + 1], end, best + np.log(total)
+    return Alignment(offsets, components[:end], weights[:end], log_likelihoods)
+
+
+@compiled
+def scatter(rows: np.ndarray, alignment: Alignment, bounds: np.ndarray, components: int, width: int) -> np.ndarray:
+    """Posterior-weighted sums of the rows between consecutive `bounds`, (pieces, components, `width` or more)."""
+    offsets, chosen, weights, _ = alignment
+    sums = np.zeros((len(bounds) - 1, components, padded(width, 32)), np.float32)
+    for piece in range(len(sums)):
+        for t in range(bounds[piece], bounds[piece + 1]):
+            for index in range(np.uint64(offsets[t]), np.uint64(offsets[t + 1])):
+                c, weight = np.uint64(chosen[index]), weights[index]
+                for column in range(sums.shape[2]):
+                    sums[piece, c, column] += weight * rows[t, column]
+    return sums

@@ -1,53 +1,60 @@
-"""Work on each frame's few best components, with frames grouped by component so that it stays matrix products."""
-
-from typing import NamedTuple
+"""Work on each frame's few chosen components, with frames grouped by component so that it stays matrix products."""
 
 import numpy as np
 
 from ..compiled import compiled
+from ..compiled.vectors import COLUMNS, ROWS, multiply_tile, padded
+from .posteriors import Alignment
 
-
-class Groups(NamedTuple):
-    """Entries `order[starts[c]:starts[c + 1]]` of a flat list belong to component `c`, and to those `frames`."""
-
-    order: np.ndarray
-    starts: np.ndarray
-    frames: np.ndarray
-
-    @classmethod
-    def of(cls, components: np.ndarray, frames: np.ndarray, count: int) -> "Groups":
-        """Group the flat list of (frame, component) pairs; there are `count` components."""
-        order = np.argsort(components.astype(np.uint16), kind="stable")  # A radix sort at this width.
-        starts = np.concatenate([[0], np.cumsum(np.bincount(components, minlength=count))])
-        return cls(order, starts, frames[order])
-
-    @classmethod
-    def of_shortlist(cls, shortlist: np.ndarray, count: int) -> "Groups":
-        """Group a (frames, size) shortlist."""
-        return cls.of(shortlist.ravel(), np.arange(len(shortlist)).repeat(shortlist.shape[1]), count)
+GROUPED_FRAMES = 1024
+"""Frames whose full Gaussians are evaluated together: they stay in the cache while every component visits them."""
 
 
 @compiled
-def best_components(scores: np.ndarray, size: int) -> np.ndarray:
-    """The `size` best columns of each row of `scores`, best first."""
-    shortlist = np.zeros((len(scores), size), np.int32)
-    top = np.empty(size, np.float32)
-    for t in range(len(scores)):
-        row, chosen = scores[t], shortlist[t]
-        # The previous frame's choice is a close lower bound, which spares most insertions.
-        bound = np.float32(np.inf if t else -np.inf)
-        for index in range(size if t else 0):
-            bound = min(bound, row[shortlist[t - 1, index]])
-        top[:] = -np.inf
-        for c in range(len(row)):
-            if row[c] >= bound:
-                place = size - 1
-                while place and top[place - 1] < row[c]:
-                    top[place], chosen[place] = top[place - 1], chosen[place - 1]
-                    place -= 1
-                top[place], chosen[place] = row[c], c
-                bound = max(bound, top[size - 1])
-    return shortlist
+def _group(alignment: Alignment, first: int, last: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sort the entries of frames `first:last`: component `c` has `entries[starts[c]:starts[c + 1]]`, of `frames`."""
+    offsets, components = alignment.offsets, alignment.components
+    starts = np.zeros(count + 2, np.int64)
+    for entry in range(offsets[first], offsets[last]):
+        starts[components[entry] + 2] += 1
+    for c in range(count):
+        starts[c + 2] += starts[c + 1]
+    entries, frames = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.uint32)
+    for t in range(first, last):
+        for entry in range(np.uint64(offsets[t]), np.uint64(offsets[t + 1])):
+            c = np.uint64(components[entry] + 1)
+            entries[np.uint64(starts[c])], frames[np.uint64(starts[c])] = entry, t
+            starts[c] += 1
+    return starts, entries, frames
+
+
+@compiled
+def rescore(rows: np.ndarray, selection: Alignment, maps: np.ndarray, constants: np.ndarray) -> None:
+    """Set each entry's weight to `constants[c] - |row @ maps[c]|² / 2`, its full Gaussian's joint log-likelihood.
+
+    `maps` is (components, 1 + dim, width), with zero columns in front up to whole tiles. Each is triangular.
+    """
+    components, depth, width = maps.shape
+    count, scores = len(selection.log_likelihoods), selection.weights
+    gathered, whitened = np.zeros((ROWS, rows.shape[1]), np.float32), np.zeros((ROWS, width), np.float32)
+    copied = padded(depth, 32)
+    for first in range(0, count, GROUPED_FRAMES):
+        starts, entries, frames = _group(selection, first, min(first + GROUPED_FRAMES, count), components)
+        for c in range(components):
+            matrix = maps[c]
+            for start in range(starts[c], starts[c + 1], ROWS):
+                size = min(ROWS, starts[c + 1] - start)
+                for row in range(size):
+                    t = frames[start + row]
+                    for column in range(copied):
+                        gathered[row, column] = rows[t, column]
+                for column in range(0, width, COLUMNS):
+                    multiply_tile(whitened, gathered, matrix, 0, column, 0, depth - width + column + COLUMNS, 1, 0)
+                for row in range(size):
+                    distance = np.float32(0)
+                    for column in range(width):
+                        distance += whitened[row, column] * whitened[row, column]
+                    scores[entries[start + row]] = constants[c] - np.float32(0.5) * distance
 
 
 @compiled
@@ -61,38 +68,34 @@ def _gather(rows: np.ndarray, frames: np.ndarray, width: int) -> np.ndarray:
 
 
 @compiled
-def grouped_products(rows: np.ndarray, groups: Groups, matrices: np.ndarray, squared_norm: bool) -> np.ndarray:
-    """`row @ matrices[component]` for every pair, as (pairs, columns), or its squared norm as (pairs, 1)."""
-    result = np.empty((len(groups.order), 1 if squared_norm else matrices.shape[2]), np.float32)
+def grouped_products(rows: np.ndarray, selection: Alignment, matrices: np.ndarray) -> np.ndarray:
+    """`row @ matrices[component]` for every entry, as (entries, columns)."""
+    starts, entries, frames = _group(selection, 0, len(selection.log_likelihoods), len(matrices))
+    result = np.empty((len(entries), matrices.shape[2]), np.float32)
     for c in range(len(matrices)):
-        start, end = groups.starts[c], groups.starts[c + 1]
+        start, end = starts[c], starts[c + 1]
         if start == end:
             continue
-        products = np.dot(_gather(rows, groups.frames[start:end], matrices.shape[1]), matrices[c])
+        products = np.dot(_gather(rows, frames[start:end], matrices.shape[1]), matrices[c])
         for index in range(end - start):
-            product, target = products[index], result[groups.order[start + index]]
-            if squared_norm:
-                total = np.float32(0)
-                for column in range(len(product)):
-                    total += product[column] * product[column]
-                target[0] = total
-            else:
-                for column in range(len(product)):
-                    target[column] = product[column]
+            product, target = products[index], result[entries[start + index]]
+            for column in range(len(product)):
+                target[column] = product[column]
     return result
 
 
 @compiled
-def grouped_moments(rows: np.ndarray, groups: Groups, weights: np.ndarray, width: int) -> np.ndarray:
+def grouped_moments(rows: np.ndarray, alignment: Alignment, components: int, width: int) -> np.ndarray:
     """Weighted sums of outer products of the first `width` columns, as (components, width, width)."""
-    moments = np.zeros((len(groups.starts) - 1, width, width), np.float32)
-    for c in range(len(moments)):
-        start, end = groups.starts[c], groups.starts[c + 1]
+    starts, entries, frames = _group(alignment, 0, len(alignment.log_likelihoods), components)
+    moments = np.zeros((components, width, width), np.float32)
+    for c in range(components):
+        start, end = starts[c], starts[c + 1]
         if start == end:
             continue
-        gathered = _gather(rows, groups.frames[start:end], width)
+        gathered = _gather(rows, frames[start:end], width)
         for index in range(end - start):
-            row, scale = gathered[index], np.sqrt(weights[groups.order[start + index]])
+            row, scale = gathered[index], np.sqrt(alignment.weights[entries[start + index]])
             for column in range(width):
                 row[column] *= scale
         np.dot(gathered.T, gathered, moments[c])

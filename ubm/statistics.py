@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .devices import open_device
 from .full import Mixture
-from .posteriors import padded, scatter
-from .threads import thread_map
+from .kernels import frame_kernels
 
-CHUNK_FRAMES = 16384
 CHUNK_PIECES = 32
 
 
@@ -56,7 +55,7 @@ class Statistics:
         return Statistics(counts.astype(np.float32), sums.astype(np.float32), self.log_likelihoods.sum(keepdims=True))
 
 
-def chunks(utterances: Sequence[np.ndarray], frames: int = CHUNK_FRAMES) -> Iterator[list[tuple[int, np.ndarray]]]:
+def chunks(utterances: Sequence[np.ndarray], frames: int) -> Iterator[list[tuple[int, np.ndarray]]]:
     """Cut long utterances and gather short ones into lists of (utterance number, frames) of about `frames` frames."""
     chunk, size = [], 0
     for number, utterance in enumerate(utterances):
@@ -70,25 +69,23 @@ def chunks(utterances: Sequence[np.ndarray], frames: int = CHUNK_FRAMES) -> Iter
         yield chunk
 
 
-def collect(mixture: Mixture, utterances: Sequence[np.ndarray], jobs: int | None = None) -> Statistics:
+def collect(
+    mixture: Mixture, utterances: Sequence[np.ndarray], jobs: int | None = None, device_name: str = "cpu"
+) -> Statistics:
     """The statistics of each of `utterances`, which are (frames, dim)."""
-    components, dim = mixture.means.shape
-    means = (mixture.means - mixture.center).astype(np.float32)
+    device = open_device(device_name, jobs)
+    kernels = frame_kernels(mixture, device)
+    means, whitening = device.put(mixture.means - mixture.center), device.put(mixture.whitening)
 
     def of_chunk(chunk: list[tuple[int, np.ndarray]]) -> tuple[list[int], Statistics]:
-        rows = mixture.expand(np.concatenate([frames for _, frames in chunk]))
-        offsets, chosen, weights, log_likelihoods = mixture.align(rows)
         bounds = np.cumsum([0, *(len(frames) for _, frames in chunk)])
-        raw = np.zeros((len(chunk), components, padded(1 + dim)), np.float32)
-        for sums, start, end in zip(raw, bounds[:-1], bounds[1:], strict=True):
-            scatter(rows[start:end], offsets[start : end + 1], chosen, weights, sums)
-        deviations = raw[:, :, :1] * means
-        np.subtract(raw[:, :, 1 : 1 + dim], deviations, out=deviations)
-        totals = np.add.reduceat(log_likelihoods, bounds[:-1])
-        return [number for number, _ in chunk], Statistics(raw[:, :, 0], mixture.whiten(deviations), totals)
+        raw, log_likelihoods = kernels.sums(np.concatenate([frames for _, frames in chunk]), bounds)
+        sums = mixture.whiten(raw[:, :, 1:] - raw[:, :, :1] * means, whitening)
+        totals = np.add.reduceat(device.get(log_likelihoods), bounds[:-1], dtype=np.float64)
+        return [number for number, _ in chunk], Statistics(device.get(raw[:, :, 0]), device.get(sums), totals)
 
-    result = Statistics.zeros(len(utterances), components, dim)
-    for numbers, pieces in thread_map(of_chunk, chunks(utterances), jobs):
+    result = Statistics.zeros(len(utterances), *mixture.means.shape)
+    for numbers, pieces in device.map(of_chunk, chunks(utterances, kernels.chunk_frames)):
         for piece, number in enumerate(numbers):
             result.counts[number] += pieces.counts[piece]
             result.sums[number] += pieces.sums[piece]

@@ -60,9 +60,3 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], jobs: 
                 yield waiting.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-def for_blocks(function: Callable[[slice], Result], length: int, block: int, jobs: int | None) -> list[Result]:
-    """Call `function` on consecutive slices of `range(length)`, in parallel."""
-    slices = [slice(start, min(start + block, length)) for start in range(0, length, block)]
-    return list(thread_map(function, slices, jobs if len(slices) > 1 else 1))

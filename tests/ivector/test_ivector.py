@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 from sklearn.base import clone
-from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import Pipeline
 from ubm_reference import naive_statistics
 
@@ -43,8 +43,8 @@ def speech(voices):
 
 @pytest.mark.parametrize("dim", [1, 6, 7, 131])
 @pytest.mark.parametrize("frames", [0.5, 200, 2e6])
-def test_ivectors_equal_the_naive_float64_ones(dim, frames):
-    extractor = IVectorExtractor(dim=dim).fit(drawn(components=70)[0])
+def test_ivectors_equal_the_naive_float64_ones(dim, frames, device):
+    extractor = IVectorExtractor(dim=dim, device=device).fit(drawn(components=70)[0])
     tests = drawn(4, components=70, frames=frames, seed=1)[0]
     for vector, counts, sums in zip(extractor.transform(tests), tests.counts, tests.sums, strict=True):
         assert relative_error(vector, naive_posterior(extractor.loadings_, counts, sums)[0]) < 1e-3
@@ -58,9 +58,10 @@ def test_ivectors_from_speech_frames_equal_the_naive_float64_ones(speech, joined
     assert relative_error(extractor.transform([test])[0], naive_posterior(extractor.loadings_, counts, sums)[0]) < 1e-3
 
 
-def test_an_exact_iteration_equals_the_naive_one_up_to_a_rotation():
+@pytest.mark.parametrize("dim", [5, 16, 24, 33])
+def test_an_exact_iteration_equals_the_naive_one_up_to_a_rotation(dim, device):
     statistics, _ = drawn(600)
-    extractor = IVectorExtractor(dim=5, iterations=1).start(12, 6)
+    extractor = IVectorExtractor(dim=dim, iterations=1, device=device).start(12, 6)
     pairs = zip(statistics.counts, statistics.sums, strict=True)
     vectors, covariances = map(
         np.array, zip(*(naive_posterior(extractor.loadings_, *pair) for pair in pairs), strict=True)
@@ -69,9 +70,12 @@ def test_an_exact_iteration_equals_the_naive_one_up_to_a_rotation():
     expected = np.einsum("ucf,ur->cfr", statistics.sums, vectors) @ np.linalg.inv(
         np.einsum("uc,urs->crs", statistics.counts, moments)
     )
-    expected = (expected @ np.linalg.cholesky(moments.mean(axis=0))).reshape(-1, 5)
+    expected = (expected @ np.linalg.cholesky(moments.mean(axis=0))).reshape(-1, dim)
+    linear = np.einsum("ucf,cfr->ur", statistics.sums, extractor.loadings_)
+    objective = ((vectors * linear).sum(axis=1) + np.linalg.slogdet(covariances)[1]).mean() / 2
     run_em(extractor, [statistics[:250], statistics[250:]])
-    ours = extractor.loadings_.reshape(-1, 5)
+    assert extractor.objective_ == pytest.approx([objective], rel=1e-5)
+    ours = extractor.loadings_.reshape(-1, dim)
     assert relative_error(ours @ ours.T, expected @ expected.T) < 1e-4
 
 
@@ -115,6 +119,34 @@ def test_extractor_and_back_end_cross_validate_in_a_pipeline(speech):
     from_statistics = cross_val_score(clone(pipeline), ubm.statistics(frames), speakers, **folds)
     assert from_statistics.min() > 0.6
     np.testing.assert_allclose(cross_val_score(pipeline, frames, speakers, **folds), from_statistics, atol=0.01)
+
+
+def test_a_grid_over_the_ubm_trains_copies_and_leaves_the_users_alone(speech):
+    frames, speakers, ubm = speech
+    mixture = ubm.mixture_
+    pipeline = Pipeline([("ivectors", IVectorExtractor(ubm, dim=20)), ("backend", Backend(shrinkage=0.3))])
+    search = GridSearchCV(pipeline, {"ivectors__ubm__components": [1, 8]}, cv=GroupKFold(2), error_score="raise")
+    search.fit(frames, speakers, groups=speakers)
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
+    assert len(search.best_estimator_[0].ubm_.mixture_.weights) == search.best_params_["ivectors__ubm__components"]
+    assert ubm.components == 32 and ubm.mixture_ is mixture and pipeline[0].ubm is ubm
+    with pytest.raises(InputError, match="Give lists of frames"):
+        search.fit(ubm.statistics(frames), speakers, groups=speakers)
+
+
+def test_ubm_and_extractor_are_steps_of_a_pipeline(speech):
+    pipeline = clone(Pipeline([("ubm", UBM(4)), ("ivectors", IVectorExtractor(dim=3))])).set_params(ubm__components=2)
+    assert pipeline.fit(speech[0][:9]).transform(speech[0][:2]).shape == (2, 3)
+    assert "UBM(components=2)" in repr(pipeline) and "UBM" in pipeline._repr_html_()
+
+
+@pytest.mark.parametrize("fault", [np.nan, -1e6])
+def test_impossible_statistics_are_named(fault, device):
+    statistics = drawn(20)[0]
+    extractor = IVectorExtractor(dim=3, device=device).fit(statistics)
+    statistics.counts[4] = fault
+    with pytest.raises(InputError, match="negative counts or are not finite"):
+        extractor.transform(statistics)
 
 
 def test_impossible_sizes_are_named():

@@ -5,7 +5,9 @@ from ubm_reference import naive_joint, naive_statistics
 
 from ivkit.errors import InputError
 from ivkit.ubm import UBM, AdaptedModels
-from ivkit.ubm.shortlist import best_components
+from ivkit.ubm.diagonal import DiagonalMixture
+from ivkit.ubm.kernels import CpuFrameKernels
+from ivkit.ubm.model import thin
 
 KINDS = ["diagonal", "full"]
 
@@ -21,8 +23,8 @@ def utterances(count=12, frames=400, dim=5, seed=0, offset=0.0):
 
 @pytest.mark.parametrize("covariance", KINDS)
 @pytest.mark.parametrize(("frames", "offset"), [(300, 0), (300, 1000), (40_000, 0)])
-def test_statistics_equal_the_naive_float64_ones(covariance, frames, offset):
-    ubm = UBM(13, covariance=covariance).fit(utterances(offset=offset))
+def test_statistics_equal_the_naive_float64_ones(covariance, frames, offset, device):
+    ubm = UBM(13, covariance=covariance, device=device).fit(utterances(offset=offset))
     tests = utterances(3, frames, seed=1, offset=offset)
     statistics = ubm.statistics(tests)
     for row, test in enumerate(tests):
@@ -80,10 +82,47 @@ def test_the_number_of_threads_changes_no_bit():
     assert all(np.array_equal(one[name], three[name]) for name in one)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_shortlist_is_the_best_components_in_order(seed):
-    scores = np.random.default_rng(seed).normal(size=(50, 37)).astype(np.float32)
-    np.testing.assert_array_equal(best_components(scores, 7), np.argsort(-scores, axis=1)[:, :7])
+@pytest.mark.parametrize("components", [3, 7, 37, 64, 200])
+def test_shortlist_is_the_best_components_even_among_ties(components):
+    rng = np.random.default_rng(components)
+    means = rng.normal(size=(components, 2)).round()  # Many components are the same.
+    mixture = DiagonalMixture(np.full(components, 1 / components), means, np.ones_like(means))
+    frames = rng.normal(size=(70, 2)) * rng.choice([1, 30], (70, 1))
+    selection, joint = CpuFrameKernels(mixture).shortlist(frames, 7)[1], naive_joint(mixture, frames)
+    chosen, scores = selection.components.reshape(70, -1), selection.weights.reshape(70, -1)
+    assert np.diff(np.sort(chosen)).all()
+    np.testing.assert_allclose(scores, np.take_along_axis(joint, chosen, 1), rtol=1e-5)
+    np.testing.assert_allclose(np.sort(scores), np.sort(joint)[:, -7:], rtol=1e-5)
+
+
+@pytest.mark.parametrize("dim", [1, 16, 17, 60])
+def test_a_shortlist_gives_the_naive_statistics_of_its_own_components(dim, device):
+    ubm, test = UBM(40, covariance="full", iterations=1).fit(utterances(dim=dim)), utterances(1, 1100, dim, seed=1)[0]
+    statistics = ubm.set_params(device=device).statistics([test])
+    counts, sums, _ = naive_statistics(ubm.mixture_, test.astype(float), shortlist=20)
+    assert np.linalg.norm(statistics.counts[0] - counts) < 1e-3 * np.linalg.norm(counts)
+    assert np.linalg.norm(statistics.sums[0] - sums) < 2e-3 * np.linalg.norm(sums)
+
+
+@pytest.mark.parametrize("length", [1, 9, 60, 99, 150, 1999, 2099])
+def test_thinning_takes_a_fair_share_of_utterances_of_any_length(length):
+    clips = np.random.default_rng(length).uniform(1, 2, (min(20_000, 400_000 // length), length, 2))
+    taken = sum(len(thin(clip, 100)) for clip in clips)
+    assert taken == pytest.approx(len(clips) * length / 100, rel=0.15 if length < 10 else 0.05)
+
+
+def test_short_utterances_are_not_lost_beside_a_long_one():
+    rng = np.random.default_rng(0)
+    short, long = rng.normal(10, 1, (2000, 20, 2)), rng.normal(-10, 1, (40_000, 2))
+    for frames in ([*short, long], [long, *short[::-1]]):
+        mixture = UBM(2, frames_per_component=400, iterations=20).fit(frames).mixture_
+        assert mixture.weights[mixture.means[:, 0] > 0].sum() == pytest.approx(0.5, abs=0.05)
+    assert UBM(1, frames_per_component=400).fit(list(short)).mixture_.means == pytest.approx(10, abs=0.2)
+
+
+def test_a_sample_with_no_frame_is_named():
+    with pytest.raises(InputError, match="sample of frames is empty"):
+        UBM(1, frames_per_component=1).fit([np.ones((1, 2))] * 1000)
 
 
 @pytest.mark.parametrize("covariance", KINDS)
