@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import InputError
-from .commands import add_noise, backend, calibrate, download, evaluate, experiments, trained
+from .commands import add_noise, backend, calibrate, download, evaluate, experiments, prepare, trained
 
 app = typer.Typer(
     help="Speaker verification with i-vectors and PLDA. Try: ivkit run demo",
@@ -26,6 +26,7 @@ app.command("add-noise")(add_noise.add_noise)
 app.add_typer(backend.app, name="backend")
 app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(download.app, name="download")
+app.add_typer(prepare.app, name="prepare")
 
 
 def main(arguments: list[str] | None = None) -> None:

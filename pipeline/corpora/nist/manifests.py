@@ -14,7 +14,7 @@ from ..table import among, item_seeds, role_list
 from . import keys
 from .keys import INTERVIEW, TELEPHONE, Label, Trial
 from .releases import Releases
-from .segments import EARLY, merge, segment_table, labels_of_tests
+from .segments import EARLY, labels_of_tests, merge, segment_table
 
 HELD_OUT_SHARE = 0.3
 """Of each speaker's SRE08 and SRE10 recordings: Villalba's calibration set, and Rajan's tests."""

@@ -39,7 +39,9 @@ def labels_of_tests(trials: Sequence[Trial], sexes: dict[str, str]) -> Iterable[
     return (Label(test, speakers.get(test, f"unknown-{test.id}"), sex) for test, sex in tried.items())
 
 
-def segment_table(releases: Releases, labels: dict[Side, Label], details: Path | None) -> tuple[pl.DataFrame, list[str]]:
+def segment_table(
+    releases: Releases, labels: dict[Side, Label], details: Path | None
+) -> tuple[pl.DataFrame, list[str]]:
     """The usable sides, with the columns of a manifest, `corpus` and `kind`; and notes on what was left out."""
     sre08, rows, absent = keys.sre08_kinds(releases), [], Counter[str]()
     for side, label in labels.items():
@@ -50,7 +52,9 @@ def segment_table(releases: Releases, labels: dict[Side, Label], details: Path |
             absent[side.corpus or "other corpora"] += 1
     table = pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
     table = table.join(_details(details), on="id", how="left")
-    notes = [f"{count:,} sides of {corpus} are in a key, but their audio was not found." for corpus, count in absent.items()]
+    notes = [
+        f"{count:,} sides of {corpus} are in a key, but their audio was not found." for corpus, count in absent.items()
+    ]
     for corpus in sorted({corpus for corpus, _ in releases.audio} - set(table["corpus"])):
         notes.append(f"The audio of {corpus} is not used, because no key names its speakers.")
 
@@ -90,5 +94,7 @@ def segment_table(releases: Releases, labels: dict[Side, Label], details: Path |
 def _details(path: Path | None) -> pl.DataFrame:
     """The owner's `recording` and `condition` for any `id`."""
     sheet = read_sheet(path, ["id"]) if path else pl.DataFrame(schema={"id": pl.String})
-    given = (pl.col(name) if name in sheet else pl.lit(None, pl.String).alias(name) for name in ("recording", "condition"))
+    given = (
+        pl.col(name) if name in sheet else pl.lit(None, pl.String).alias(name) for name in ("recording", "condition")
+    )
     return sheet.select("id", *given).unique("id", keep="last")
