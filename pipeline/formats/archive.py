@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from ...errors import InputError
 from .atomic import replacing
 
-FORMAT_VERSION = 1
+# The newest version that this release reads. It reads all earlier ones too.
+FORMAT_VERSION = 2
 MAX_ARRAYS = 10_000
 # Real numbers hardly compress, so a file that unpacks to this many times its size is not vectors or a model.
 MAX_EXPANSION = 100
@@ -85,9 +86,9 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarra
         return npy.read_array(stream, allow_pickle=False)
 
 
-def write_arrays(path: str | Path, kind: str, arrays: Mapping[str, ArrayLike]) -> None:
-    """Store arrays with their kind ("model", "backend", ...) and the format version."""
-    write_npz(path, {"ivkit_kind": kind, "ivkit_version": FORMAT_VERSION, **arrays})
+def write_arrays(path: str | Path, kind: str, arrays: Mapping[str, ArrayLike], version: int = 1) -> None:
+    """Store arrays with their kind ("model", "backend", ...) and the oldest format `version` that reads them right."""
+    write_npz(path, {"ivkit_kind": kind, "ivkit_version": version, **arrays})
 
 
 def read_kind(path: str | Path) -> str:
@@ -110,9 +111,9 @@ def read_arrays(path: str | Path, kind: str | tuple[str, ...]) -> dict[str, np.n
     found, version = str(arrays.pop("ivkit_kind")), str(arrays.pop("ivkit_version", "none"))
     if found not in kinds:
         raise InputError(f"{path}: this is a {found!r} file, where a {wanted} file is needed.")
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(
-            f"{path}: the file has format version {version}, and this ivkit reads version {FORMAT_VERSION}. "
+            f"{path}: the file has format version {version}, and this ivkit reads up to {FORMAT_VERSION}. "
             "Use the ivkit that wrote it, or make it again."
         )
     return arrays
