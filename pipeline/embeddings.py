@@ -9,8 +9,9 @@ import polars as pl
 import xxhash
 
 from ..errors import InputError
-from ..plda import RULES, Rule
+from ..plda import RULES, Rule, TrainedBackend
 from ..plda.validation import check_choice
+from .formats.archive import read_kind
 from .formats.backends import StoredBackend, read_backend, write_backend
 from .formats.diarization import DIARIZATION_FILES, write_diarization
 from .formats.kaldi_plda import KALDI_FILES, write_kaldi_plda
@@ -21,6 +22,10 @@ from .formats.quoting import quoted
 from .formats.scores import write_scores
 from .formats.trials import read_trials
 from .formats.vectors import Vectors, read_vectors
+from .model.embedder import Embedded
+from .model.files import read_model
+from .model.scorers import BackendScorer
+from .model.verifier import Verifier
 
 File = str | Path
 _SKIP = "Add it, or pass --missing skip."
@@ -72,21 +77,22 @@ def score_trials(
     scores: File,
     *,
     enroll: File | None = None,
-    rule: Rule = "ivector-average",
+    rule: Rule | None = None,
     skip_missing: bool = False,
     kaldi_length_norm: bool = True,
 ) -> list[str]:
     """Write `model test score` for each trial, in the list's order.
 
     `enroll` lists each model's utterances; without it, a trial's model is the name of one vector.
+    A run's `model.npz` brings its own `rule` and its calibration; otherwise the rule is "ivector-average" by default.
     `kaldi_length_norm` is ivector-plda-scoring's --normalize-length, and concerns only Kaldi's models.
     """
     refuse_overwrite(scores, [model, vectors, trials, enroll])
-    check_choice("the rule", rule, RULES)
-    stored = read_backend(model)
+    stored, notes = read_backend(model), []
     backend = stored.backend if kaldi_length_norm else replace(stored.backend, kaldi_length_norm=False)
     named = _read_matching(vectors, model, backend.input_dim, stored.fingerprint)
-    rows, listed, notes = _rows(named), read_trials(trials), []
+    verifier = _verifier(model, backend, rule, notes)
+    rows, listed = _rows(named), read_trials(trials)
 
     models = listed["model"].unique().to_list()
     if enroll is None:
@@ -116,11 +122,24 @@ def score_trials(
         )
 
     enroll_rows, test_rows = [row for name in models for row in members[name]], [rows[name] for name in tests]
-    enrollments = [named.vectors[members[name]] for name in models] if enroll else named.vectors[enroll_rows]
-    values = backend.score_pairs(enrollments, named.vectors[test_rows], model_index, test_index, rule=rule)
+    embedded = Embedded(named.vectors, named.measures)
+    enrolled = verifier.enroll(embedded[enroll_rows], [len(members[name]) for name in models])
+    values = verifier.score(enrolled, embedded[test_rows], (model_index, test_index))
     write_scores(scores, listed.select("model", "test", score=pl.Series(values.astype(np.float32))))
     overlaps = _overlap_notes(named, enroll_rows, test_rows, stored.training_digests)
     return [f"Scored {len(values):,} trials.", *notes, *overlaps]
+
+
+def _verifier(model: File, backend: TrainedBackend, rule: Rule | None, notes: list[str]) -> Verifier:
+    """What scores vectors as `model` does. A calibration holds only for the rule that it was trained with."""
+    check_choice("the rule", rule or RULES[0], RULES)
+    if read_kind(model) == "model":
+        whole = Verifier(*read_model(model, embedders=False))
+        if isinstance(whole.scorer, BackendScorer) and rule in (None, whole.scorer.rule):
+            notes.extend(whole.cautions)
+            return whole
+        notes.append(f"{model} was calibrated for another rule than {rule}, so these scores are not calibrated.")
+    return Verifier([], BackendScorer(backend, rule or "ivector-average"))
 
 
 def adapt_backend(

@@ -25,6 +25,7 @@ class DataSettings(Section):
     train_subsets: list[str] = []
     missing: Literal["error", "skip"] = "error"
     allow_commands: bool = False
+    speech_only: bool = False
 
 
 class UbmSettings(Section):

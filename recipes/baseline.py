@@ -1,11 +1,25 @@
 """The system of Rajan et al. (2014), gender-independent, on any corpus: `ivkit run baseline --data PATH`."""
 
-from ivkit.pipeline import Experiment, recipe, run_system
+from ivkit.pipeline import Experiment, System, Verifier, calibrate, prepare, recipe, report_system, trainable
 
 
 @recipe()
 def baseline(experiment: Experiment) -> None:
-    run_system(experiment, experiment.corpus(), title="ivkit baseline")
+    # Where the corpus brings no trials, a third of its speakers are held out to make some.
+    corpus = trainable(experiment, experiment.corpus())
+
+    # MFCC features, a UBM, Baum-Welch statistics, the extractor, and then an i-vector for every utterance.
+    system = System(experiment, corpus.utterances, fit_sizes=True)
+    prepare(system)
+
+    # Whitening, length normalisation and PLDA, trained on the training speakers' i-vectors.
+    scorer = system.scorer()
+
+    # From PLDA's scores to likelihood ratios, learned on speakers that are left out of training in turn.
+    calibration = calibrate(system)
+
+    model = Verifier(system.embedders, scorer, calibration, system.fingerprint)
+    report_system(system, corpus, model, title="ivkit baseline")
 
 
 if __name__ == "__main__":

@@ -64,7 +64,9 @@ def tuned(experiment: Experiment[TunedSettings]) -> None:
         copies = degraded_copies(experiment, training.filter(pl.col("reference").is_null()))
         corpus = replace(corpus, utterances=concat(corpus.utterances, *copies))
     # A front end that makes other errors than the first: it keeps the average spectrum, and only the clear speech.
-    second = replace(settings.features, normalization="none", detector="vq", shift_ms=15, cepstra=16)
+    second = replace(
+        settings.features, normalization="none", detector="vq", shift_ms=15, cepstra=min(16, settings.features.cepstra)
+    )
     run_system(experiment, corpus, title="ivkit tuned", more_front_ends=[second] * settings.tuned.second_front_end)
 
 

@@ -68,8 +68,9 @@ def score(
     scores: Annotated[Path, Argument(help="The list of 'model test score' to write.")],
     enroll: Annotated[Path | None, Option(help="Lines of 'model utterance utterance ...'.")] = None,
     rule: Annotated[
-        str, Option(help="ivector-average, multi-session, score-average, max-score or stats-scaling.")
-    ] = "ivector-average",
+        str | None,
+        Option(help="ivector-average, multi-session, score-average, max-score or stats-scaling. Default: the model's."),
+    ] = None,
     missing: Missing = "error",
     kaldi_length_norm: Annotated[bool, Option(help="For a Kaldi model: Kaldi's --normalize-length.")] = True,
 ) -> None:
@@ -83,7 +84,7 @@ def score(
         trials,
         scores,
         enroll=enroll,
-        rule=cast(Rule, rule),
+        rule=cast(Rule | None, rule),
         skip_missing=missing == "skip",
         kaldi_length_norm=kaldi_length_norm,
     )

@@ -22,7 +22,8 @@ def run(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; overrides --config.")
     ] = None,
     until: Annotated[
-        str, typer.Option(metavar="STAGE", help="Stop after features, ubm, stats, extractor, ivectors, plda or scores.")
+        str,
+        typer.Option(metavar="STAGE", help="Stop after a stage, such as features, ubm, ivectors or scores."),
     ] = "report",
     force: Annotated[
         list[str] | None, typer.Option(metavar="STAGE", help="Run a stage again though it is cached.")
@@ -41,8 +42,8 @@ def run(
     ] = False,
 ) -> None:
     """Run a recipe, reusing every stage that is cached."""
-    from ..runner import find_recipe
     from ..settings import read_config
+    from ..training.recipe import find_recipe
 
     found = find_recipe(recipe)
     settings = (read_config(config) if config else {}) | found.defaults.parse(assignments or ())
@@ -62,8 +63,8 @@ def run(
 
 def status(exp_dir: ExpDir) -> None:
     """Show what is cached, with its size and the time that it took."""
-    from ..folder import Folder
-    from ..progress import size_text
+    from ..engine.folder import Folder
+    from ..engine.progress import size_text
 
     entries = Folder.existing(exp_dir).status()
     print(f"{'stage':10} {'key':8} {'size':>9} {'time':>9}  {'use':6}  settings that differ within the stage")
@@ -82,7 +83,7 @@ def status(exp_dir: ExpDir) -> None:
 
 def clean(exp_dir: ExpDir) -> None:
     """Drop the cached files that the last complete run did not use."""
-    from ..folder import Folder
-    from ..progress import size_text
+    from ..engine.folder import Folder
+    from ..engine.progress import size_text
 
     print(f"freed {size_text(Folder.existing(exp_dir).clean())}")

@@ -23,9 +23,10 @@ def extract(
     """Write the i-vector of each recording. Its identifier is its path as given, or its path within a given folder."""
     from ..corpora import find_audio, utterance_id
     from ..formats.outputs import refuse_overwrite
+    from ..formats.quoting import describe_faults
     from ..formats.vectors import Vectors, check_output, write_vectors
-    from ..progress import describe_faults
-    from ..verifier import Verifier
+    from ..model.recording import Given
+    from ..model.verifier import Verifier
 
     check_output(output)
     files: dict[str, Path] = {}
@@ -38,13 +39,14 @@ def extract(
             files[name] = path
     refuse_overwrite(output, [model, *files.values()])
     verifier = Verifier.load(model)
-    vectors, faults = verifier.extract_usable(list(files.values()), side=side)
-    if faults and (missing == "error" or not len(vectors)):
+    verifier.require_vectors()
+    embedded, faults = verifier.embed_usable(Given(path, verifier.sample_rate, side=side) for path in files.values())
+    if embedded is None or (faults and missing == "error"):
         raise InputError(describe_faults(list(faults.values()), len(files)))
     for fault in faults.values():
         typer.echo(f"skipped {fault}", err=True)
     ids = [name for place, name in enumerate(files) if place not in faults]
-    write_vectors(output, Vectors(ids, vectors, verifier.fingerprint))
+    write_vectors(output, Vectors(ids, embedded.vectors, verifier.fingerprint, embedded.measures))
 
 
 def verify(
@@ -58,7 +60,7 @@ def verify(
 ) -> None:
     """Give the calibrated log-likelihood ratio that two sets of recordings share a speaker, and the decision."""
     from ...evaluation import OperatingPoint
-    from ..verifier import Verifier
+    from ..model.verifier import Verifier
 
     threshold = OperatingPoint(p_target).threshold
     verifier = Verifier.load(model)

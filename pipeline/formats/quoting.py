@@ -13,3 +13,10 @@ def examples(names: Iterable[object]) -> str:
     """The first few of `names` and the count of the rest, for a message."""
     names = list(names)
     return ", ".join(f"'{name}'" for name in names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def describe_faults(faults: list[str], total: int, shown: int = 200) -> str:
+    """One message for all the unusable utterances among `total`."""
+    rest = [f"and {len(faults) - shown} more"] * (len(faults) > shown)
+    heading = f"{len(faults)} of {total} utterances are unusable. Mend them, or pass --missing skip."
+    return "\n  ".join([heading, *faults[:shown], *rest])

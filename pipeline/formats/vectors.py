@@ -1,14 +1,15 @@
 """Files of named vectors: .npz, Kaldi's .ark and .scp, and .csv or .tsv."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import InputError
 from ...plda.validation import MAX_MAGNITUDE, first_unusable_row
-from .archive import read_npz, write_arrays
+from .archive import nest, read_npz, unnest, write_arrays
 from .kaldi_vectors import archive_of, read_ark, read_scp, write_ark, write_scp
 from .quoting import quoted
 from .vector_sheets import read_vector_sheet, write_vector_sheet
@@ -19,11 +20,14 @@ _WRITERS = {".ark": write_ark, ".scp": write_scp, ".csv": write_vector_sheet, ".
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    """Row i of the (count, dim) `vectors` is named `ids[i]`. Only an .npz keeps the extractor's `fingerprint`."""
+    """Row i of the (count, dim) `vectors` is named `ids[i]`. Only an .npz keeps the extractor's `fingerprint`,
+    and the quality `measures` that a model's calibration uses, each (count, width).
+    """
 
     ids: list[str]
     vectors: np.ndarray
     fingerprint: str | None = None
+    measures: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 def read_vectors(path: str | Path) -> Vectors:
@@ -48,7 +52,7 @@ def write_vectors(path: str | Path, vectors: Vectors) -> None:
     if _suffix(path) != ".npz":
         _WRITERS[_suffix(path)](path, vectors.ids, vectors.vectors)
         return
-    arrays = {"ids": np.array(vectors.ids, dtype=str), "vectors": vectors.vectors}
+    arrays = {"ids": np.array(vectors.ids, dtype=str), "vectors": vectors.vectors, **nest("measures", vectors.measures)}
     write_arrays(path, "vectors", {**arrays, "fingerprint": vectors.fingerprint or ""})
 
 
@@ -82,7 +86,10 @@ def _read_npz_vectors(path: Path) -> Vectors:
         names = [name.decode() if isinstance(name, bytes) else str(name) for name in ids.tolist()]
     except UnicodeDecodeError:
         raise InputError(f"{path}: 'ids' is not UTF-8 text. Save it as numpy.array(..., dtype=str).") from None
-    return Vectors(names, vectors, str(arrays.get("fingerprint", "")) or None)
+    measures = unnest("measures", arrays)
+    if any(part.ndim != 2 or len(part) != len(names) or part.dtype.kind != "f" for part in measures.values()):
+        raise InputError(f"{path}: the arrays under 'measures/' need a row of numbers for each vector. Extract again.")
+    return Vectors(names, vectors, str(arrays.get("fingerprint", "")) or None, measures)
 
 
 def _checked(path: Path, named: Vectors) -> Vectors:

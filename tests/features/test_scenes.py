@@ -35,9 +35,7 @@ def test_microphones_of_one_interview_share_the_turns_and_the_room(monkeypatch):
         "ivkit.features.degrade.scenes.reverberate", lambda *args: times.append(args[-1]) or reverberate(*args)
     )
     talkers = np.random.default_rng(0).normal(size=(2, 12 * RATE))
-    first, second, _ = (
-        features.simulate_interview(*talkers, RATE, *where) for where in ((1, 1), (1, 2), (2, 1))
-    )
+    first, second, _ = (features.simulate_interview(*talkers, RATE, *where) for where in ((1, 1), (1, 2), (2, 1)))
     assert len(set(times[:4])) == 1 != len(set(times))
     assert coherence(first[1], second[1])[1].mean() > 0.95
     assert np.corrcoef(first[0], second[0])[0, 1] < 0.9

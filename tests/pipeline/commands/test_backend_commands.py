@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 from plda_reference import draw, random_model
 
-from ivkit.pipeline.formats.archive import nest, write_arrays
 from ivkit.pipeline.formats.vectors import Vectors, write_vectors
 from ivkit.plda import Backend
 
@@ -63,12 +62,6 @@ def test_options_cohort_and_adaptation_reach_the_model(ivkit):
         assert ivkit("backend", "score", model, *SCORE[3:]).status == 0
         assert_allclose(scores(), backend.score_pairs(VECTORS, VECTORS, [99, 75], [80, 76]), atol=1e-5)
     assert "normalisation is not exported" in ivkit("backend", "export", "model.npz", "out", "--to", "kaldi").out
-
-
-def test_model_of_a_run_scores_too(ivkit):
-    write_arrays("model.npz", "model", {**nest("backend", BACKEND.state()), "ubm/weights": np.ones(2)})
-    assert ivkit(*SCORE).status == 0
-    assert_allclose(scores(), BACKEND.score_pairs(VECTORS, VECTORS, [99, 75], [80, 76]), atol=1e-5)
 
 
 def test_missing_vectors_are_named_and_skipping_counts_them(ivkit):

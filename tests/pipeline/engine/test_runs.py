@@ -14,13 +14,14 @@ import numpy as np
 import pytest
 import soundfile
 
-from ivkit.pipeline import Folder, crossfit, stages
+from ivkit.pipeline import Folder
+from ivkit.pipeline.training import crossfit, ivectors
 from ivkit.recipes import baseline as baseline_script
 from ivkit.recipes.baseline import baseline
 
 SMALL = {"ubm.components": 16, "ivector.dim": 12, "features.detector": "energy"}
 OPTIONS = [word for name, value in SMALL.items() for word in ("--set", f"{name}={value}")]
-ALL_STAGES = {"features", "ubm", "stats", "extractor", "ivectors", "plda", "scores"}
+ALL_STAGES = {"features", "ubm", "stats", "extractor", "ivectors", "plda", "calibration", "scores"}
 
 
 def scores(folder):
@@ -82,13 +83,13 @@ def test_a_second_run_computes_nothing_even_from_a_moved_corpus(rerun, copied):
     ("settings", "expected"),
     [
         ({"evaluation.p_target": 0.05}, set()),
-        ({"plda.rule": "multi-session"}, {"scores"}),
-        ({"plda.rule": "pooled-session"}, {"scores"}),
-        ({"plda.scorer": "gmm-ubm"}, {"scores"}),
-        ({"plda.lda_dim": 12}, {"plda", "scores"}),
-        ({"plda.length_norm": False}, {"plda", "scores"}),
-        ({"plda.normalization": "adaptive"}, {"plda", "scores"}),
-        ({"ivector.dim": 10}, {"extractor", "ivectors", "plda", "scores"}),
+        ({"plda.rule": "multi-session"}, {"calibration", "scores"}),
+        ({"plda.rule": "pooled-session"}, {"calibration", "scores"}),
+        ({"plda.scorer": "gmm-ubm"}, {"ivectors", "calibration", "scores"}),
+        ({"plda.lda_dim": 12}, {"plda", "calibration", "scores"}),
+        ({"plda.length_norm": False}, {"plda", "calibration", "scores"}),
+        ({"plda.normalization": "adaptive"}, {"plda", "calibration", "scores"}),
+        ({"ivector.dim": 10}, {"extractor", "ivectors", "plda", "calibration", "scores"}),
         ({"ubm.covariance": "full"}, ALL_STAGES - {"features"}),
         ({"features.sample_rate": 6000}, ALL_STAGES),
     ],
@@ -116,10 +117,10 @@ def test_a_forced_stage_with_the_same_output_invalidates_nothing(rerun, stage):
     assert set(rerun(force=[stage])) == {stage}
 
 
-def test_until_stops_and_earlier_results_do_not_pass_for_this_run(rerun, folder, finished):
+def test_until_stops_and_says_that_the_results_are_the_earlier_ones(rerun, folder, finished, capsys):
     assert set(rerun({"ubm.components": 8}, until="ubm")) == {"ubm"}
-    assert not (folder / "scores.txt").exists()
-    np.testing.assert_array_equal(scores(folder / "previous"), scores(finished))
+    assert "those of an earlier run" in capsys.readouterr().err
+    np.testing.assert_array_equal(scores(folder), scores(finished))
 
 
 def test_dry_run_gives_reasons_and_writes_nothing(ivkit, voices, folder):
@@ -164,7 +165,7 @@ def test_other_worker_counts_give_the_same_scores(voices, finished, tmp_path):
 
 
 def test_streamed_ubm_training_gives_the_same_scores(voices, finished, tmp_path, monkeypatch):
-    monkeypatch.setattr(stages, "UBM_FRAMES_IN_MEMORY", 0)
+    monkeypatch.setattr(ivectors, "UBM_FRAMES_IN_MEMORY", 0)
     baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL)
     np.testing.assert_allclose(scores(tmp_path), scores(finished), atol=1e-3)
 
@@ -291,7 +292,7 @@ def test_very_small_corpora_train(voices, tmp_path, speakers, repeaters):
 def test_a_large_extractor_is_calibrated_on_other_voices_and_not_trained_again(voices, tmp_path, monkeypatch):
     monkeypatch.setattr(crossfit, "RETRAINING_WORK", 0)
     computed = baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL).computed
-    assert (len(computed["extractor"]), len(computed["features"])) == (1, 2)
+    assert (len(computed["extractor"]), len(computed["features"])) == (1, 1)
     assert "not likelihood ratios" not in (tmp_path / "results.json").read_text()
 
 

@@ -11,10 +11,10 @@ from ivkit.errors import InputError
 from ivkit.features import read_audio, resample
 from ivkit.pipeline import Verifier
 from ivkit.pipeline.corpora import read_corpus, with_protocol
-from ivkit.pipeline.count_calibration import CountCalibration
-from ivkit.pipeline.crossfit import folds
 from ivkit.pipeline.formats.archive import read_arrays, write_arrays
 from ivkit.pipeline.formats.vectors import read_vectors
+from ivkit.pipeline.model.calibration import CountCalibration
+from ivkit.pipeline.training.crossfit import folds
 from ivkit.recipes.baseline import baseline
 from ivkit.recipes.demo import demo
 
@@ -78,6 +78,8 @@ def test_extracted_vectors_score_with_the_models_back_end(run, audio, ivkit, tmp
     assert ids[0] == "session00/00.wav"
     (tmp_path / "trials").write_text(f"{ids[0]} {ids[5]}\n")
     assert ivkit("backend", "score", run / "model.npz", vectors, tmp_path / "trials", tmp_path / "scores").status == 0
+    llr = Verifier.load(run / "model.npz").verify([audio / "speaker000" / ids[0]], audio / "speaker000" / ids[5])
+    assert float((tmp_path / "scores").read_text().split()[2]) == pytest.approx(llr, abs=1e-3)
 
 
 def test_the_same_speech_saved_in_other_ways_gives_nearly_the_same_ivector(run, audio, tmp_path):

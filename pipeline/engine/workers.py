@@ -1,12 +1,26 @@
 """Running shard functions on this machine's cores."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, TypeVar
 
-from ..ubm.em import Sums, Trainable, accumulate
-from ..ubm.threads import available_cores, thread_map
+import numpy as np
+
+from ...ubm.em import Sums, Trainable, accumulate
+from ...ubm.threads import available_cores, thread_map
 
 Result = TypeVar("Result")
+Thing = TypeVar("Thing")
+
+
+def split(things: Sequence[Thing], costs: Iterable[float]) -> list[Sequence[Thing]]:
+    """Consecutive runs of about equal cost, each costing at most about 1; an even number, for two threads."""
+    ends = np.cumsum(list(costs))
+    if not len(things) or ends[-1] <= 1:
+        return [things] if len(things) else []
+    count = 2 * int(np.ceil(ends[-1] / 2))
+    cuts = np.unique([0, *np.searchsorted(ends, ends[-1] * np.arange(1, count) / count, "right"), len(things)])
+    return [things[start:end] for start, end in pairwise(cuts)]
 
 
 class Workers:

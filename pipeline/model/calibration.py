@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ..errors import InputError
-from ..evaluation import Calibration
-from ..evaluation.calibration import stored
+from ...errors import InputError
+from ...evaluation.calibration import Calibration, stored
 
 
 @dataclass(frozen=True)
@@ -20,16 +19,13 @@ class CountCalibration:
     offsets: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> Self:
-        """From trials and their models' enrolment counts. With no count that has both classes, it changes nothing."""
+    def fit(cls, scores: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> Self | None:
+        """From trials and their models' enrolment counts; None if no count has both classes."""
         usable = [count for count in np.unique(counts) if len(set(labels[counts == count])) == 2]
         maps = [Calibration().fit(scores[counts == count], labels[counts == count]) for count in usable]
         rows = [(count, each.weights_[0], each.offset_) for count, each in zip(usable, maps, strict=True)]
-        return cls(*np.array([row for row in rows if row[1] > 0] or [(0, 1, 0)], float).T)
-
-    @property
-    def trained(self) -> bool:
-        return bool(self.counts[0])
+        rows = [row for row in rows if row[1] > 0]
+        return cls(*np.array(rows, float).T) if rows else None
 
     def transform(self, scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """LLRs of trials whose models have `counts` utterances."""

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from ..errors import InputError
-from .corpora import NoiseBank, with_role
+from ...errors import InputError
+from ..corpora import NoiseBank, with_role
+from ..formats.quoting import examples
 from .experiment import Experiment
-from .formats.quoting import examples
 from .system import System, prepare
 
 POOLED = "all"

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..formats.atomic import replacing
-from .digests import digest, digest_buffers, read_record, write_record
+from ..formats.digests import digest, digest_buffers
+from .records import read_record, write_record
 
 
 class DamagedError(Exception):
@@ -15,7 +16,10 @@ class DamagedError(Exception):
 
 
 class Item(NamedTuple):
-    """Where one float32 array lies, with its digest and a few facts that need no reading."""
+    """Where one array lies, with its digest and a few facts that need no reading.
+
+    A vector is stored as float32. A matrix takes half that room: 16-bit integers, and a scale for each row.
+    """
 
     shard: str
     offset: int
@@ -24,36 +28,39 @@ class Item(NamedTuple):
     facts: Mapping[str, Any]
 
     def read(self) -> np.ndarray:
-        """The array."""
-        array = np.empty(self.shape, np.float32)
-        self.read_into(array)
-        return array
-
-    def read_into(self, *arrays: np.ndarray) -> None:
-        """Fill contiguous float32 arrays with the item's consecutive parts."""
+        """The float32 array."""
+        parts = [np.empty(self.shape[0], np.float32), np.empty(self.shape if len(self.shape) == 2 else 0, np.int16)]
         try:
-            with Path(self.shard).open("rb") as file:
+            with open(self.shard, "rb") as file:  # noqa: PTH123  A Path would cost as much as the reading.
                 file.seek(self.offset)
-                whole = all(file.readinto(array.data) == array.nbytes for array in arrays)
+                whole = all(file.readinto(part.data) == part.nbytes for part in parts)
         except FileNotFoundError:
             whole = False
-        if not whole or digest_buffers(*arrays) != self.digest:
+        if not whole or digest_buffers(*parts) != self.digest:
             Path(self.shard).with_suffix(".json").unlink(missing_ok=True)
             raise DamagedError(self.shard)
+        return parts[1] * parts[0][:, None] if len(self.shape) == 2 else parts[0]
 
 
-NewItem = tuple[str, Sequence[np.ndarray], Mapping[str, Any]]
-"""A key, the parts of its array, and its facts."""
+NewItem = tuple[str, np.ndarray, Mapping[str, Any]]
+"""A key, a vector or a matrix, and its facts."""
+
+
+def _pack(array: np.ndarray) -> list[np.ndarray]:
+    array = np.ascontiguousarray(array, np.float32)
+    if array.ndim == 1:
+        return [array]
+    scales = np.maximum(np.abs(array).max(axis=1), np.float32(1e-30)) / np.float32(32767)
+    return [scales, np.rint(array / scales[:, None]).astype(np.int16)]
 
 
 def write_shard(folder: Path, keys: Sequence[str], items: Iterable[NewItem]) -> dict[str, Item]:
     """Store the items made for `keys`, one at a time. The index comes last, so a shard without one does not count."""
     path, index = folder / f"{digest(keys)}.bin", {}
-    with replacing(path) as partial, partial.open("wb") as file:
-        for key, parts, facts in items:
-            parts = [np.ascontiguousarray(part, np.float32) for part in parts]
-            shape = parts[0].shape if len(parts) == 1 else (sum(part.size for part in parts),)
-            index[key] = [file.tell(), shape, digest_buffers(*parts), facts]
+    with replacing(path) as partial, partial.open("wb", buffering=1 << 20) as file:
+        for key, array, facts in items:
+            parts = _pack(array)
+            index[key] = [file.tell(), array.shape, digest_buffers(*parts), facts]
             file.writelines(part.data for part in parts)
     return _write_index(path, index)
 
@@ -64,7 +71,8 @@ def _stamp(path: Path) -> list[int]:
 
 
 def _items(path: Path, index: Mapping[str, list[Any]]) -> dict[str, Item]:
-    return {key: Item(str(path), *fields) for key, fields in index.items()}
+    shard = str(path)
+    return {key: Item(shard, *fields) for key, fields in index.items()}
 
 
 def _write_index(path: Path, index: Mapping[str, list[Any]]) -> dict[str, Item]:

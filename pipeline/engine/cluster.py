@@ -7,9 +7,9 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..ubm.em import Sums, Trainable, accumulate
-from ..ubm.threads import single_threaded_blas
+from ...errors import InputError
+from ...ubm.em import Sums, Trainable, accumulate
+from ...ubm.threads import single_threaded_blas
 from .workers import Result, Workers
 
 try:

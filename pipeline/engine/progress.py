@@ -2,11 +2,9 @@
 
 import sys
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from pathlib import Path
-
-FAULTS_SHOWN = 200
 
 
 class Progress:
@@ -41,10 +39,3 @@ class Progress:
 def size_text(size_bytes: float) -> str:
     """A size for people."""
     return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"
-
-
-def describe_faults(faults: Sequence[str], total: int) -> str:
-    """One message for all the unusable utterances among `total`."""
-    rest = [f"and {len(faults) - FAULTS_SHOWN} more"] * (len(faults) > FAULTS_SHOWN)
-    heading = f"{len(faults)} of {total} utterances are unusable. Mend them, or pass --missing skip."
-    return "\n  ".join([heading, *faults[:FAULTS_SHOWN], *rest])

@@ -9,14 +9,14 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from .cache.items import DamagedError
-from .cache.upkeep import record_use
-from .experiment import STAGES, Experiment, Stopped
-from .folder import TAG, Folder
-from .progress import size_text
-from .settings import Settings
-from .workers import Workers
+from ...errors import InputError
+from ..engine.folder import TAG, Folder
+from ..engine.items import DamagedError
+from ..engine.run import Stage, Stopped
+from ..engine.upkeep import record_use
+from ..engine.workers import Workers
+from ..settings import Settings
+from .experiment import Experiment
 
 ENTRY_POINTS = "ivkit.recipes"
 
@@ -27,6 +27,7 @@ class Recipe:
 
     function: Callable[[Experiment[Any]], object]
     defaults: Settings
+    stages: Sequence[Stage] = ()
 
     def run(
         self,
@@ -40,28 +41,30 @@ class Recipe:
         dry_run: bool = False,
         jobs: int | None = None,
         scheduler: str | None = None,
+        results: str = "",
     ) -> Experiment:
-        """Do what `ivkit run` does. `settings` has changes by dotted name, and `exp_dir` defaults to `exp/NAME`."""
-        chosen = self.defaults.change(settings or {})
-        for stage in (until, *force):
-            if stage not in STAGES:
-                raise InputError(f"There is no stage {stage!r}. The stages are {', '.join(STAGES)}.")
-        folder = Folder(Path(exp_dir or Path("exp", self.function.__name__)))
+        """Do what `ivkit run` does. `settings` has changes by dotted name, and `exp_dir` defaults to `exp/NAME`.
+
+        `results` names a subfolder for the results, so that several runs share one cache and keep them all.
+        """
+        chosen, given = self.defaults.change(settings or {}), frozenset(settings or ())
+        folder = Folder(exp_dir or Path("exp", self.function.__name__), results)
         data, noise = (Path(path) if path else None for path in (data, noise))
+        options = {"given": given, "stages": self.stages, "until": until, "force": force, "dry_run": dry_run}
+        Experiment(chosen, folder, **options)  # Refuses an unknown stage before the folder is made.
         with ExitStack() as stack:
             workers, log = Workers(jobs), None
             if not dry_run:
                 stack.enter_context(folder.locked())
                 log = folder.begin(data)
             if scheduler and not dry_run:
-                from .cluster import Cluster
+                from ..engine.cluster import Cluster
 
                 workers = Cluster(scheduler, folder.cache / TAG, jobs)
             stack.callback(workers.close)
             damaged: set[str] = set()
             while True:
-                given = frozenset(settings or ())
-                experiment = Experiment(chosen, folder, data, noise, until, force, dry_run, given, workers)
+                experiment = Experiment(chosen, folder, data, noise, workers=workers, **options)
                 experiment.progress.log = log
                 experiment.progress.record(f"{self.function.__name__} with {dict(settings or {})}")
                 try:
@@ -74,27 +77,40 @@ class Recipe:
                     experiment.progress.say(f"{error} is damaged: making it again")
 
     def _attempt(self, experiment: Experiment) -> None:
-        complete = False
+        complete, results = False, experiment.folder.results
+        if experiment.dry_run:
+            with suppress(Stopped):
+                self.function(experiment)
+            print(*experiment.plan(), *filter(None, [experiment.needs]), sep="\n")
+            return
         try:
             with suppress(Stopped):
                 self.function(experiment)
+                written = results.publish()
                 complete = True
+                if "report.html" in written:
+                    experiment.progress.say(f"report: {results.path / 'report.html'}")
         finally:
-            if not experiment.dry_run:
-                record_use(experiment.folder.cache, experiment.entries.values(), complete=complete)
-        if experiment.dry_run:
-            print(_plan(experiment))
+            # The runs in subfolders share the cache, so none of them says alone what is in use.
+            alone = results.path == experiment.folder.path
+            record_use(experiment.folder.cache, experiment.entries.values(), complete=complete and alone)
+            if not complete and results.current:
+                experiment.progress.say(f"note: The results in {results.path} are still those of an earlier run.")
 
     def main(self) -> None:
         """Run the script that defines this recipe as `ivkit run` would, with the options on its command line."""
-        from .cli import main
+        command = entry_points(group="console_scripts")["ivkit"].load()
+        command(["run", str(Path(sys.argv[0]).resolve()), *sys.argv[1:]])
 
-        main(["run", str(Path(sys.argv[0]).resolve()), *sys.argv[1:]])
 
+def recipe(
+    defaults: Settings | None = None, *, stages: Sequence[Stage] = ()
+) -> Callable[[Callable[[Experiment[Any]], object]], Recipe]:
+    """Make a function of an `Experiment` a recipe.
 
-def recipe(defaults: Settings | None = None) -> Callable[[Callable[[Experiment[Any]], object]], Recipe]:
-    """Make a function of an `Experiment` a recipe. `defaults` may be of a subclass with settings of its own."""
-    return lambda function: Recipe(function, defaults or Settings())
+    `defaults` may be of a subclass with settings of its own, and `stages` are added to the usual ones.
+    """
+    return lambda function: Recipe(function, defaults or Settings(), stages)
 
 
 def find_recipe(name: str) -> Recipe:
@@ -109,22 +125,3 @@ def find_recipe(name: str) -> Recipe:
     if not found:
         raise InputError(f"{name} defines no recipe. Mark its function with @recipe(), as the built-in ones do.")
     return found[-1]
-
-
-def _plan(experiment: Experiment) -> str:
-    """What a dry run found. A stage that it could not reach depends on one that has work to do."""
-    lines, waiting = [], None
-    for stage in list(STAGES)[: list(STAGES).index(experiment.until) + 1]:
-        if stage in experiment.computed:
-            lines.append(f"{stage}: would run ({'; '.join(dict.fromkeys(experiment.computed[stage]))})")
-            waiting = stage
-        elif stage == "report":
-            lines.append("report: would be written")
-        elif stage in experiment.seconds:
-            lines.append(f"{stage}: cached")
-        elif waiting:
-            lines.append(f"{stage}: would run if its inputs change (follows {waiting})")
-    if needs := experiment.needs.values():
-        memory, disk = max(need.memory for need in needs), sum(need.disk for need in needs)
-        lines.append(f"needs up to about {size_text(memory)} of memory and {size_text(disk)} of disk")
-    return "\n".join(lines)

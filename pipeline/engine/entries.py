@@ -1,7 +1,7 @@
 """Cache entries: one folder per stage and set of inputs, side by side under `cache/<stage>/<key>/`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,9 @@ import numpy as np
 from ...errors import InputError
 from ..formats.archive import read_arrays, write_arrays
 from ..formats.atomic import PARTIAL_PREFIX
-from .digests import digest, digest_arrays, read_record, write_record
+from ..formats.digests import digest_arrays
 from .items import Item, read_items
+from .records import read_record, write_record
 
 RECORD = "entry.json"
 _KEY = re.compile(r"[0-9a-f]{32}")
@@ -28,15 +29,16 @@ class Entry:
         self.record = read_record(folder / RECORD) or {"inputs": dict(inputs or {}), "seconds": 0.0}
         self.used_shards: set[str] = set()
 
-    @classmethod
-    def of(cls, cache: Path, stage: str, inputs: Mapping[str, Any], *, read_only: bool = False) -> "Entry":
-        """The entry for these inputs: settings, and digests of data and upstream outputs."""
-        return cls(cache / stage / digest(inputs), inputs, read_only=read_only)
-
     @cached_property
     def items(self) -> dict[str, Item]:
         """The items in this entry's shards, by key."""
         return read_items(self.folder, read_only=self.read_only)
+
+    def take(self, keys: Iterable[str]) -> list[Item]:
+        """The items under `keys`, which `clean` will then keep."""
+        items = [self.items[key] for key in keys]
+        self.used_shards.update(item.shard for item in items)
+        return items
 
     def note(self, **facts: Any) -> None:
         """Update the record."""

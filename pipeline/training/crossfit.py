@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
-from .corpora import TRAINING_ROLES, Protocol, Speed, assign_roles, concat, derive, make_trials, with_role
-from .corpora.locations import is_frames
-from .corpora.table import among, item_seeds
-from .scoring import Scorer
+from ..corpora import TRAINING_ROLES, Protocol, Speed, assign_roles, concat, derive, make_trials, with_role
+from ..corpora.locations import is_frames
+from ..corpora.table import among, item_seeds
+from ..model.calibration import CountCalibration
+from ..model.scorers import Scorer
 from .system import System
 
 FOLDS = 5
@@ -28,6 +30,18 @@ def has_cross_session_targets(table: pl.DataFrame) -> bool:
     return table.filter(pl.col("session").n_unique().over("speaker") > 1)["speaker"].n_unique() >= 2
 
 
+def calibrate(system: System) -> CountCalibration | None:
+    """The stage `calibration`."""
+    with system.experiment.stage("calibration", enclosing=True):
+        parts = [(np.empty(0), np.empty(0, bool), np.empty(0, int))]
+        for own, scorer, protocol in held_out_trials(system):
+            counts = protocol.trials["model"].replace_strict({k: len(v) for k, v in protocol.enroll.items()})
+            parts.append(
+                (own.score(protocol, own.model(scorer)), protocol.trials["target"].to_numpy(), counts.to_numpy())
+            )
+        return CountCalibration.fit(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def held_out_trials(system: System) -> Iterator[tuple[System, Scorer, Protocol]]:
     """For each fold: a system and a scorer to which the fold's voices are new, and the trials among them.
 
@@ -38,6 +52,7 @@ def held_out_trials(system: System) -> Iterator[tuple[System, Scorer, Protocol]]
     """
     settings = system.settings
     table = with_role(system.utterances, *TRAINING_ROLES)
+    system = system.on(table)
     # A copy at another speed passes for another speaker, but leaves with the one that it was made from.
     person = pl.col("source").replace_strict(dict(table["id", "speaker"].rows()), default=pl.col("speaker"))
     rows, heard = _calibration_rows(table, settings.seed), with_role(table, "extractor")

@@ -1,1 +1,0 @@
-"""What an experiment keeps on disk between runs."""

@@ -1,0 +1,89 @@
+"""The file `model.npz`, in every format version."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ..formats.archive import nest, read_arrays, unnest, write_arrays
+from .calibration import CountCalibration
+from .embedder import Embedder
+from .scorers import BackendScorer, GmmUbmScorer, Scorer
+
+EMBEDDERS = {"ivectors": ("ivectors", "IVectors")}
+"""The module and the class of each kind of embedder. They load when a model has one, as each brings its libraries."""
+
+SCORERS = {scorer.kind: scorer for scorer in (BackendScorer, GmmUbmScorer)}
+
+Parts = tuple[Sequence[Embedder], Scorer, CountCalibration | None, str, Sequence[str]]
+
+
+def write_model(
+    path: str | Path,
+    embedders: Sequence[Embedder],
+    scorer: Scorer,
+    calibration: CountCalibration | None,
+    fingerprint: str,
+    cautions: Sequence[str],
+) -> None:
+    facts = {"embedders": [embedder.kind for embedder in embedders], "scorer": scorer.kind, "cautions": list(cautions)}
+    arrays = {"facts": np.array(json.dumps(facts)), "fingerprint": np.array(fingerprint)}
+    arrays |= nest("backend", scorer.state()) | nest("calibration", calibration.state() if calibration else {})
+    for number, embedder in enumerate(embedders):
+        arrays |= nest(f"chain{number}", embedder.state())
+    write_arrays(path, "model", arrays, version=2)
+
+
+def read_model(path: str | Path, own: Iterable[Any] = (), *, embedders: bool = True) -> Parts:
+    """The parts of a `Verifier`. Without `embedders` it can only score vectors, and loads in a fraction of the time."""
+    arrays = read_arrays(path, "model")
+    named = {getattr(part, "kind", None) or part.name: part for part in own}
+    try:
+        facts = json.loads(str(arrays["facts"]))
+        if "chains" in facts:
+            facts, arrays = _from_version1(facts, arrays)
+        loaded = [
+            _embedder_class(kind, named).from_state(unnest(f"chain{number}", arrays), named)
+            for number, kind in enumerate(facts["embedders"])
+            if embedders or facts["scorer"] == GmmUbmScorer.kind
+        ]
+        scorer = _known(facts["scorer"], SCORERS | named).from_state(unnest("backend", arrays), loaded)
+        state = unnest("calibration", arrays)
+        calibration = CountCalibration.from_state(state) if state else None
+        return loaded, scorer, calibration, str(arrays["fingerprint"]), [str(each) for each in facts["cautions"]]
+    except _Unknown as error:
+        raise InputError(f"{path}: {error}") from None
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: the model is damaged ({error}). Copy it again from the run's folder.") from None
+
+
+class _Unknown(InputError):
+    pass
+
+
+def _known(kind: str, classes: Mapping[str, Any]) -> Any:
+    if kind not in classes:
+        raise _Unknown(f"it needs {kind!r}, which a recipe defined. From Python, pass that to Verifier.load.")
+    return classes[kind]
+
+
+def _embedder_class(kind: str, named: Mapping[str, Any]) -> type[Embedder]:
+    if kind not in EMBEDDERS:
+        return _known(kind, named)
+    module, name = EMBEDDERS[kind]
+    return getattr(import_module(f".{module}", __package__), name)
+
+
+def _from_version1(
+    facts: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Version 1 had only i-vectors, kept the scorer's options among the facts, and marked no calibration by a 0."""
+    scorer = BackendScorer if "chain0/extractor/loadings" in arrays or "backend/mean" in arrays else GmmUbmScorer
+    arrays = arrays | nest("backend", {name: np.array(facts[name]) for name in ("rule", "relevance")})
+    if not arrays["calibration/counts"].any():
+        arrays = {name: array for name, array in arrays.items() if not name.startswith("calibration/")}
+    return {"embedders": ["ivectors"] * facts["chains"], "scorer": scorer.kind, "cautions": facts["cautions"]}, arrays

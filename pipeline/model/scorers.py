@@ -1,0 +1,147 @@
+"""Where embedded recordings become scores: by a back end such as PLDA, by GMM-UBM, or by a recipe's own class."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ...errors import InputError
+from ...plda import RULES, Rule, TrainedBackend
+from .embedder import Embedded, Embedder
+from .recording import Pooled
+
+MODELS_AT_A_TIME = 256
+TESTS_AT_A_TIME = 512
+
+Pairs = tuple[np.ndarray, np.ndarray]
+"""The model and the test of each trial, as two (trials,) arrays of row numbers."""
+
+
+@dataclass(frozen=True, eq=False)
+class Enrolled:
+    """Speaker models: the first has the first `sizes[0]` rows of `members`, and so on.
+
+    `pooled` (models, dim) holds one vector from all of a model's speech, if the scorer asks for that.
+    """
+
+    members: Embedded
+    sizes: np.ndarray
+    pooled: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Each model's first row."""
+        return np.cumsum(self.sizes) - self.sizes
+
+    @property
+    def vectors(self) -> list[np.ndarray]:
+        """Each model's (size, dim) vectors."""
+        return np.split(self.members.vectors, self.starts[1:])
+
+    @property
+    def recordings(self) -> list[Pooled]:
+        """Each model's recordings, as one."""
+        return [
+            Pooled(self.members.recordings[at : at + size]) for at, size in zip(self.starts, self.sizes, strict=True)
+        ]
+
+
+class Scorer(ABC):
+    """Compares enrolled speakers with tests. Scores may have any scale, as long as higher means more alike.
+
+    A recipe's own subclass needs a `kind` and `score`. If it learns anything, it also has `fit`, `state` and
+    `from_state`.
+    """
+
+    kind: ClassVar[str]
+    pools: bool = False
+    needs_recordings: bool = False
+
+    @abstractmethod
+    def score(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+        """The (trials,) scores."""
+
+    @classmethod
+    def fit(cls, vectors: np.ndarray, speakers: np.ndarray) -> Self:
+        """A scorer trained on (count, dim) vectors and their (count,) speaker codes."""
+        return cls()
+
+    def state(self) -> dict[str, np.ndarray]:
+        """What it has learned, as plain arrays."""
+        return {}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, np.ndarray], embedders: Sequence[Embedder]) -> Self:
+        """The scorer that `state` describes, in a model with these embedders."""
+        return cls()
+
+
+@dataclass(eq=False)
+class BackendScorer(Scorer):
+    """PLDA or cosine scoring of vectors, with the rule that combines a speaker's several recordings."""
+
+    kind: ClassVar[str] = "backend"
+    backend: TrainedBackend
+    rule: Rule = "ivector-average"
+
+    def __post_init__(self) -> None:
+        self.pools = self.needs_recordings = self.rule == "pooled-session"
+
+    def score(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+        models = enrolled.pooled
+        if models is None:
+            models = enrolled.members.vectors if len(enrolled) == len(enrolled.members) else enrolled.vectors
+        return self.backend.score_pairs(models, tests.vectors, *pairs, rule=self.rule)
+
+    def state(self) -> dict[str, np.ndarray]:
+        return self.backend.state() | {"rule": np.array(self.rule)}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, np.ndarray], embedders: Sequence[Embedder]) -> Self:
+        return cls(TrainedBackend.from_state(state), RULES[RULES.index(str(state["rule"]))])
+
+
+@dataclass(eq=False)
+class GmmUbmScorer(Scorer):
+    """Adapts the UBM of an `IVectors` embedder to each speaker, and scores the tests frame by frame."""
+
+    kind: ClassVar[str] = "gmm-ubm"
+    embedder: Any
+    relevance: float = 16.0
+    needs_recordings = True
+
+    def score(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+        from ...ubm import AdaptedModels  # Late, so that scoring vectors from a file does not load numba.
+
+        if not tests.recordings:
+            raise InputError("This is a GMM-UBM model, which scores audio and not vectors. Use ivkit verify.")
+        (model_index, test_index), models, embedder = pairs, enrolled.recordings, self.embedder
+        scores = np.empty(len(model_index))
+        for first in range(0, len(models), MODELS_AT_A_TIME):
+            statistics = embedder.ubm.statistics(
+                model.frames(embedder.front_end) for model in models[first : first + MODELS_AT_A_TIME]
+            )
+            adapted = AdaptedModels(embedder.ubm.mixture_, statistics, relevance=self.relevance)
+            trials = np.flatnonzero(model_index // MODELS_AT_A_TIME == first // MODELS_AT_A_TIME)
+            wanted, places = np.unique(test_index[trials], return_inverse=True)
+            matrix = np.empty((len(statistics), len(wanted)))
+            for start in range(0, len(wanted), TESTS_AT_A_TIME):
+                part = slice(start, start + TESTS_AT_A_TIME)
+                frames = [tests.recordings[test].frames(embedder.front_end) for test in wanted[part]]
+                matrix[:, part] = adapted.score(frames, jobs=embedder.ubm.jobs)
+            scores[trials] = matrix[model_index[trials] - first, places]
+        return scores
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"relevance": np.array(self.relevance)}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, np.ndarray], embedders: Sequence[Embedder]) -> Self:
+        if not 0 < (relevance := float(state["relevance"])) < np.inf:
+            raise ValueError(f"the relevance is {relevance}")
+        return cls(embedders[0], relevance)

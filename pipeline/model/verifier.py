@@ -1,0 +1,132 @@
+"""A trained system in use: from audio to vectors, and from vectors to likelihood ratios."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ... import features
+from ...errors import InputError
+from ..formats.quoting import describe_faults
+from .calibration import CountCalibration
+from .embedder import Embedded, Embedder, columns, join
+from .files import read_model, write_model
+from .recording import Audio, Given, Recording
+from .scorers import Enrolled, Pairs, Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Verifier:
+    """What `model.npz` holds: embedders whose vectors are joined, a scorer, and the calibration of its scores.
+
+    `fingerprint` identifies the embedders. `cautions` say what the likelihood ratios should not be trusted for.
+    """
+
+    embedders: Sequence[Embedder]
+    scorer: Scorer
+    calibration: CountCalibration | None = None
+    fingerprint: str = ""
+    cautions: Sequence[str] = ()
+
+    @classmethod
+    def load(cls, path: str | Path, *own: Any) -> Self:
+        """Read a model. If a recipe built it with functions or classes of its own, pass those too."""
+        return cls(*read_model(path, own))
+
+    def save(self, path: str | Path) -> None:
+        """Write `model.npz`."""
+        write_model(path, self.embedders, self.scorer, self.calibration, self.fingerprint, self.cautions)
+
+    @property
+    def sample_rate(self) -> int:
+        """The rate in Hz at which arrays of samples must be given."""
+        return self.embedders[0].sample_rate
+
+    def verify(
+        self, enroll: Sequence[Audio], test: Audio, *, enroll_side: int | None = None, test_side: int | None = None
+    ) -> float:
+        """The natural-log likelihood ratio that `test` has the speaker of the `enroll` recordings."""
+        known = self.embed(enroll, side=enroll_side, judge=True)
+        return float(self.score(self.enroll(known), self.embed([test], side=test_side, judge=True))[0, 0])
+
+    def extract(self, audio: Sequence[Audio], *, side: int | None = None) -> np.ndarray:
+        """Vectors, (recordings, dim). `side` picks a channel, from 0. All unusable recordings are named at once."""
+        self.require_vectors()
+        return self.embed(audio, side=side).vectors
+
+    def require_vectors(self) -> None:
+        """Refuse a model that has no vectors to give."""
+        if self.scorer.kind == "gmm-ubm":
+            raise InputError("This is a GMM-UBM model, which has no i-vectors. Train one with plda.scorer=plda.")
+
+    def embed(self, audio: Sequence[Audio], *, side: int | None = None, judge: bool = False) -> Embedded:
+        """The vectors and quality measures of the speech in some recordings. `judge` refuses too little speech."""
+        if isinstance(audio, Audio) or not len(audio):
+            raise InputError("Give a list of one or more recordings.")
+        embedded, faults = self.embed_usable(Given(one, self.sample_rate, side=side, judge=judge) for one in audio)
+        if embedded is None or faults:
+            messages = list(faults.values())
+            raise InputError("\n".join(messages) if judge else describe_faults(messages, len(audio)))
+        return embedded
+
+    def embed_usable(self, recordings: Iterable[Recording]) -> tuple[Embedded | None, dict[int, str]]:
+        """What `embed` gives for the usable recordings, and what is wrong with each other one, by its place."""
+        faults, parts = {}, []
+        for batch in self._batches(recordings, faults):
+            conditions = columns(np.array([each.conditions(self.sample_rate) for each in batch]), features.CONDITIONS)
+            kept = batch if self.scorer.needs_recordings else ()
+            parts.append(join((embedder.embed(batch) for embedder in self.embedders), conditions, kept))
+        return Embedded.concat(parts) if parts else None, faults
+
+    def _batches(self, recordings: Iterable[Recording], faults: dict[int, str]) -> Iterator[list[Recording]]:
+        from ...ubm.threads import thread_map
+
+        def prepare(recording: Recording) -> Recording | str:
+            try:
+                for embedder in self.embedders:
+                    embedder.prepare(recording)
+                recording.conditions(self.sample_rate)
+                return recording
+            except InputError as error:
+                return str(error) if str(error).startswith(recording.name) else f"{recording.name}: {error}"
+
+        batch, filled = [], 0.0
+        for place, result in enumerate(thread_map(prepare, recordings)):
+            if isinstance(result, str):
+                faults[place] = result
+                continue
+            batch.append(result)
+            filled += self._batch_share(float(result.conditions(self.sample_rate)[0]))
+            if filled >= 1:
+                yield batch
+                batch, filled = [], 0.0
+        if batch:
+            yield batch
+
+    def enroll(self, members: Embedded, sizes: Sequence[int] | np.ndarray | None = None) -> Enrolled:
+        """Speaker models from consecutive runs of `sizes` recordings; by default one model from them all."""
+        enrolled = Enrolled(members, np.array([len(members)] if sizes is None else sizes, np.intp))
+        return replace(enrolled, pooled=self.pool(enrolled)) if self.scorer.pools and members.recordings else enrolled
+
+    def pool(self, enrolled: Enrolled) -> np.ndarray:
+        """One vector from all the speech of each model, (models, dim)."""
+        models, seconds = enrolled.recordings, np.add.reduceat(enrolled.members.measures["seconds"], enrolled.starts)
+        batches = np.cumsum([self._batch_share(float(each)) for each in seconds[:, 0]]).astype(int)
+        runs = [[models[row] for row in np.flatnonzero(batches == batch)] for batch in np.unique(batches)]
+        return np.vstack([np.hstack([embedder.embed(run).vectors for embedder in self.embedders]) for run in runs])
+
+    def _batch_share(self, seconds: float) -> float:
+        return max(embedder.batch_share(2 * seconds) for embedder in self.embedders)  # The samples are held too.
+
+    def score(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs | None = None) -> np.ndarray:
+        """Natural-log likelihood ratios, (models, tests), or (trials,) for `pairs` of a model's and a test's row.
+
+        Without a calibration they are the scorer's own scores.
+        """
+        if pairs is None:
+            models, columns = np.indices((len(enrolled), len(tests)))
+            return self.score(enrolled, tests, (models.ravel(), columns.ravel())).reshape(models.shape)
+        scores = self.scorer.score(enrolled, tests, pairs)
+        return self.calibration.transform(scores, enrolled.sizes[pairs[0]]) if self.calibration else scores

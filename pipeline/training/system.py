@@ -1,0 +1,359 @@
+"""A speaker-verification system on a table of utterances: what recipes ask for vectors, back ends and scores."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ...errors import InputError
+from ...evaluation import ScoredTrials
+from ...features import CONDITIONS, FrontEnd
+from ...plda import Backend, Rule
+from ...plda.normalization import sample_cohort
+from ...ubm import UBM, Statistics
+from ..corpora import Corpus, Protocol, among, drop_utterances, with_role
+from ..engine.progress import size_text
+from ..engine.run import Stopped
+from ..formats.digests import digest, digest_arrays, digest_buffers
+from ..formats.quoting import describe_faults
+from ..model.embedder import Embedded, Embedder, columns, join
+from ..model.ivectors import IVectors
+from ..model.recording import Analyzer
+from ..model.scorers import BackendScorer, Enrolled, GmmUbmScorer, Scorer
+from ..model.verifier import Verifier
+from ..settings import Settings
+from . import sizes
+from .experiment import Experiment
+from .ivectors import IVectorTrainer
+from .recordings import Analysis, Features
+from .trainers import Names, Trainer, Usable, identifiers
+
+UNCALIBRATED = "Scores from System.evaluate are not calibrated, so their actual DCF and Cllr mean little."
+
+
+class System:
+    """The embedders that the roles in `utterances` train, and a vector for every row.
+
+    Nothing runs until it is asked for, and everything comes from the cache where it can.
+
+    quality: also make the signal measures of `quality()`.
+    fit_sizes: lower the sizes that the user did not set to what the training set supports.
+    front_end: a `FrameFunction` to use in the place of the settings' front end.
+    more_front_ends: each gets its own UBM and extractor, and an utterance's vector is all its i-vectors joined.
+    trainers: what makes the embedders, in the place of all the above.
+    scorer: a subclass of `Scorer` to use in the place of the settings' one.
+    """
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        utterances: pl.DataFrame,
+        settings: Settings | None = None,
+        *,
+        quality: bool = False,
+        fit_sizes: bool = False,
+        front_end: "Analyzer | None" = None,
+        more_front_ends: Sequence[Analyzer] = (),
+        trainers: Sequence[Trainer] = (),
+        scorer: type[Scorer] | None = None,
+    ) -> None:
+        self.experiment, self._table = experiment, utterances.sort("id")
+        self._settings = settings = settings or experiment.settings
+        if settings.plda.scorer == "gmm-ubm":
+            more_front_ends = ()
+        self._trainers = trainers or [
+            IVectorTrainer(
+                settings.model_copy(update={"features": each}) if isinstance(each, FrontEnd) else settings,
+                each,
+                fit_sizes,
+            )
+            for each in (front_end or settings.features, *more_front_ends)
+        ]
+        front_ends = tuple(dict.fromkeys(each for trainer in self._trainers for each in trainer.front_ends))
+        self._analysis = Analysis(front_ends, settings.features.sample_rate, settings.data.speech_only, quality)
+        self._scorer = scorer
+
+    def on(self, utterances: pl.DataFrame) -> "System":
+        """A system with the same settings and sizes on other rows."""
+        options = {"quality": self._analysis.quality, "trainers": self.trainers, "scorer": self._scorer}
+        other = System(self.experiment, utterances, self.settings, **options)
+        if other._table.drop("roles").equals(self.utterances.drop("roles")):
+            other.usable = replace(self.usable, table=other._table)
+        return other
+
+    @cached_property
+    def _features(self) -> Features:
+        return Features(self.experiment, self._table, self._analysis)
+
+    @cached_property
+    def _stored(self) -> tuple[pl.DataFrame, float]:
+        """The rows whose cepstra are kept, and their bytes. In a huge corpus, only the UBM reads them often enough."""
+        size = sizes.cepstra_bytes(self._analysis.front_ends, self._table)
+        if size <= sizes.MAX_STORED_FEATURES_BYTES:
+            return self._table, size
+        rows = with_role(self._table, "ubm")
+        return rows, sizes.cepstra_bytes(self._analysis.front_ends, rows)
+
+    def _needs(self, *, least: bool = False) -> sizes.Needs:
+        """With the sizes that are used; until those are known, with the most that they can be, or the `least`."""
+        trainers = vars(self).get("trainers") or [
+            each.sized(self.experiment, None) if least else each for each in self._trainers
+        ]
+        needs = [trainer.needs(self._table) for trainer in trainers]
+        return sizes.Needs(max(each.memory for each in needs), self._stored[1] + sum(each.disk for each in needs))
+
+    @cached_property
+    def usable(self) -> Usable:
+        """The rows that have usable audio, and their recordings. Others are refused, unless they may be skipped."""
+        recordings, faults = self._features.run(set(self._stored[0]["id"])), self._features.faults
+        for name, fault in faults.items():
+            self.experiment.progress.record(f"unusable: {name}: {fault}")
+        # A copy that the recipe made of a sound recording is not the user's to mend.
+        faulty = self._table.filter(among("id", faults))
+        theirs = faulty.filter(~among("source", self._table["id"]).fill_null(False))["id"]
+        if len(theirs) and self._settings.data.missing == "error":
+            raise InputError(describe_faults([f"{name}: {faults[name]}" for name in theirs], self._table.height))
+        if faults:
+            self.experiment.note(
+                f"Skipped {len(faults)} of {self._table.height} utterances as unusable; the log names them."
+            )
+        return Usable(self._table.filter(~among("id", faults)), recordings)
+
+    @property
+    def utterances(self) -> pl.DataFrame:
+        """The usable rows."""
+        return self.usable.table
+
+    @property
+    def skipped(self) -> list[str]:
+        """The unusable utterances."""
+        return self._table.filter(~among("id", self.utterances["id"]))["id"].to_list()
+
+    @cached_property
+    def trainers(self) -> list[Trainer]:
+        """The trainers, with the sizes that are really used."""
+        trainers = [trainer.sized(self.experiment, self.usable) for trainer in self._trainers]
+        sizes.require_memory(max(trainer.needs(self._table).memory for trainer in trainers))
+        return trainers
+
+    @property
+    def settings(self) -> Settings:
+        """The settings, with the sizes that are really used."""
+        return next((each.settings for each in self.trainers if isinstance(each, IVectorTrainer)), self._settings)
+
+    @cached_property
+    def embedders(self) -> list[Embedder]:
+        """The trained embedders. Each goes as far as `--until` allows before the run stops."""
+        embedders = []
+        for trainer in self.trainers:
+            with suppress(Stopped):
+                embedders.append(trainer.fit(self.experiment, self.usable))
+        if len(embedders) < len(self.trainers):
+            raise Stopped
+        return embedders
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of everything that turns audio into this system's vectors."""
+        return digest([embedder.fingerprint for embedder in self.embedders])
+
+    @cached_property
+    def _embedded(self) -> tuple[dict[str, int], Embedded]:
+        embedders, names = self.embedders, self.utterances["id"].to_list()
+        if new := len(names) - len(self.usable.recordings):  # Only in a dry run.
+            with self.experiment.stage("ivectors"):
+                self.experiment.announce("ivectors", f"{new} utterances are new or changed")
+        recordings = self.usable.of(names)
+        parts = [self.experiment.embed(embedder, recordings) for embedder in embedders]
+        conditions = columns(np.array([each.summary.read() for each in recordings]), CONDITIONS)
+        return {name: row for row, name in enumerate(names)}, join(parts, conditions, ())
+
+    def embedded(self, names: Names) -> Embedded:
+        """The vectors, measures and recordings of some utterances."""
+        (rows, embedded), recordings = self._embedded, self.usable.of(names)
+        return replace(embedded[[rows[name] for name in identifiers(names)]], recordings=recordings)
+
+    def vectors(self, names: Names) -> np.ndarray:
+        """(utterances, dim)."""
+        rows, embedded = self._embedded
+        return embedded.vectors[[rows[each.name] for each in self.usable.of(names)]]
+
+    def measures(self, names: Names) -> dict[str, np.ndarray]:
+        """The quality measures by name, each (utterances, width)."""
+        return dict(self.embedded(names).measures)
+
+    def quality(self, names: Names) -> np.ndarray:
+        """SNR, modulation index, spectral entropy and UBM log-likelihood per frame, (utterances, 4)."""
+        if not self._analysis.quality:
+            raise InputError("This system has no signal quality measures. Make it with quality=True.")
+        signal = [each.summary.facts["quality"] for each in self.usable.of(names)]
+        return np.column_stack([signal, self.measures(names)["0/likelihood"]])
+
+    def digests(self, names: Names) -> list[str]:
+        """A digest of each utterance's audio, which is equal for copies of one recording."""
+        return [each.digest for each in self.usable.of(names)]
+
+    @property
+    def uses_ivectors(self) -> bool:
+        """Whether there is an extractor. GMM-UBM scoring and networks have none."""
+        return self._settings.plda.scorer != "gmm-ubm" and any(
+            isinstance(each, IVectorTrainer) for each in self._trainers
+        )
+
+    @property
+    def _ivectors(self) -> IVectors:
+        if not (found := [each for each in self.embedders if isinstance(each, IVectors)]):
+            raise InputError("This system has no UBM, and so no frame features or statistics.")
+        return found[0]
+
+    @property
+    def ubm(self) -> UBM:
+        """That of the first front end, as are `frames` and `statistics`."""
+        return self._ivectors.ubm
+
+    def frames(self, names: Names) -> list[np.ndarray]:
+        """Each utterance's (speech frames, dim) features."""
+        return [each.fresh().frames(self._analysis.front_ends[0]) for each in self.usable.of(names)]
+
+    def frame_counts(self, names: Names) -> np.ndarray:
+        """Each utterance's number of speech frames."""
+        return np.array([each.shape(self._analysis.front_ends[0])[0] for each in self.usable.of(names)])
+
+    def statistics(self, names: Names) -> Statistics:
+        """Each utterance's Baum-Welch statistics."""
+        return self._ivectors.statistics([each.fresh() for each in self.usable.of(names)])
+
+    def backend(
+        self, training: pl.DataFrame | None = None, *, channels: np.ndarray | None = None, **changes: Any
+    ) -> Backend:
+        """A back end trained on `training` (default: the role `plda`), with `changes` to the `plda` settings.
+
+        `channels` has a label or weights for each row, and makes the PLDA multi-channel. The cohort is the rows with
+        that role among the training speakers, or else the training rows.
+        """
+        if self._settings.plda.scorer == "gmm-ubm":
+            raise InputError("plda.scorer is gmm-ubm, which has no vectors and no back end. Set it to plda or cosine.")
+        training = with_role(self.utterances, "plda") if training is None else training
+        options = self.settings.plda.model_dump(exclude={"rule", "relevance"}) | changes
+        vectors, speakers = self.vectors(training), training["speaker"].rank("dense").to_numpy()
+        others = with_role(self.utterances, "plda").filter(~among("speaker", training["speaker"]))
+        members = with_role(self.utterances, "cohort").filter(~among("speaker", others["speaker"]))
+        cohort = sample_cohort(self.vectors(members)) if options["normalization"] != "none" and members.height else None
+        data = digest(
+            [None if part is None else digest_buffers(part) for part in (vectors, speakers, channels, cohort)]
+        )
+        inputs = {**{f"plda.{name}": value for name, value in options.items()}, "training vectors": data}
+        state = self.experiment.cached(
+            "plda", inputs, lambda: Backend(**options).fit(vectors, speakers, channels, cohort).state()
+        )
+        return Backend.from_state(state)
+
+    def scorer(self, training: pl.DataFrame | None = None, **changes: Any) -> Scorer:
+        """What the system scores with, trained as by `backend`."""
+        plda, training = self.settings.plda, with_role(self.utterances, "plda") if training is None else training
+        if self._scorer:
+            with self.experiment.stage("plda"):
+                return self._scorer.fit(self.vectors(training), training["speaker"].rank("dense").to_numpy() - 1)
+        if plda.scorer == "gmm-ubm":
+            return GmmUbmScorer(self._ivectors, plda.relevance)
+        return BackendScorer(self.backend(training, **changes).trained_, plda.rule)
+
+    def model(self, scorer: Scorer | None = None) -> Verifier:
+        """The system as an uncalibrated `Verifier`."""
+        return Verifier(self.embedders, scorer or self.scorer(), fingerprint=self.fingerprint)
+
+    def evaluate(self, protocol: Protocol, backend: Backend | None = None, rule: Rule | None = None) -> ScoredTrials:
+        """Uncalibrated scores of a protocol's trials, in order, less any that skipped utterances take with them.
+
+        The back end and the rule come from the settings by default.
+        """
+        protocol = drop_utterances(Corpus(self._table, protocol, [], "", True), self.skipped).protocol or protocol
+        scorer = BackendScorer(backend.trained_, self.settings.plda.rule) if backend else self.scorer()
+        model = self.model(replace(scorer, rule=rule) if rule and isinstance(scorer, BackendScorer) else scorer)
+        with self.experiment.stage("scores"):
+            self.experiment.note(UNCALIBRATED)
+            return self.scored(protocol, model.score(*self.trials(protocol, model)))
+
+    def trials(self, protocol: Protocol, model: Verifier) -> tuple[Enrolled, Embedded, tuple[np.ndarray, np.ndarray]]:
+        """A protocol as the arguments of `Verifier.score`."""
+        (models, model_index), (tests, test_index) = (indexed(protocol.trials[side]) for side in ("model", "test"))
+        names, counts = (
+            [name for each in models for name in protocol.enroll[each]],
+            [len(protocol.enroll[each]) for each in models],
+        )
+        enrolled = Enrolled(self.embedded(names), np.array(counts))
+        if model.scorer.pools:
+            inputs = {"system": self.fingerprint, "pooled sessions": digest([self.digests(names), counts])}
+            found = self.experiment.cached("scores", inputs, lambda: {"pooled": model.pool(enrolled)})
+            enrolled = replace(enrolled, pooled=found["pooled"])
+        return enrolled, self.embedded(tests), (model_index, test_index)
+
+    def score(self, protocol: Protocol, model: Verifier) -> np.ndarray:
+        """What `model.score` gives for a protocol's trials, from the cache if it can be."""
+        enrolled, tests, pairs = self.trials(protocol, model)
+        audio = [self.digests([each.name for each in side.recordings]) for side in (enrolled.members, tests)]
+        parts = {"scorer": model.scorer, "calibration": model.calibration}
+        inputs = {name: part and digest_arrays(part.state()) for name, part in parts.items()}
+        inputs |= {"system": self.fingerprint, "trials": digest([audio, digest_buffers(enrolled.sizes, *pairs)])}
+        if self._scorer:  # Its code may have changed, which no key would show.
+            with self.experiment.stage("scores"):
+                self.experiment.announce("scores", "a recipe's own scorer is not cached")
+                return model.score(enrolled, tests, pairs)
+        return self.experiment.cached("scores", inputs, lambda: {"scores": model.score(enrolled, tests, pairs)})[
+            "scores"
+        ]
+
+    def scored(self, protocol: Protocol, scores: np.ndarray) -> ScoredTrials:
+        """`scores` with the labels and speakers of the protocol's trials."""
+        trials = protocol.trials
+        (models, model_index), (tests, test_index) = indexed(trials["model"]), indexed(trials["test"])
+        return ScoredTrials(
+            scores,
+            trials["target"].to_numpy(),
+            self.speaker_codes([protocol.enroll[model][0] for model in models])[model_index],
+            self.speaker_codes(tests)[test_index],
+            trials["known"].to_numpy() if "known" in trials.columns else None,
+        )
+
+    def speaker_codes(self, names: Names) -> np.ndarray:
+        """A number for each utterance's speaker, which means the same person in all of the experiment's systems."""
+        return np.array([self._speaker_code[name] for name in identifiers(names)])
+
+    @cached_property
+    def _speaker_code(self) -> dict[str, int]:
+        codes = self.experiment.speakers
+        return {name: codes.setdefault(speaker, len(codes)) for name, speaker in self._table["id", "speaker"].rows()}
+
+
+def prepare(*systems: System) -> None:
+    """Check that the machine can hold all the systems, and take each as far as its vectors.
+
+    `--until` and `--dry-run` stop the run only after every system has gone as far as it may.
+    """
+    experiment, least = systems[0].experiment, [system._needs(least=True) for system in systems]
+    sizes.require_memory(max(each.memory for each in least))
+    if not experiment.dry_run:
+        shares = (len(system._features.missing) / system._table.height for system in systems)
+        sizes.require_disk(
+            experiment.folder.cache, sum(each.disk * share for each, share in zip(least, shares, strict=True))
+        )
+    for system in systems:
+        system.usable  # noqa: B018  All unusable audio is named before anything is trained.
+    for system in systems:
+        with suppress(Stopped):
+            system._embedded  # noqa: B018
+    needs = [system._needs() for system in systems]
+    memory, disk = size_text(max(each.memory for each in needs)), size_text(sum(each.disk for each in needs))
+    experiment.needs = f"needs about {memory} of memory and {disk} of disk"
+    if not all("_embedded" in vars(system) for system in systems):
+        raise Stopped
+
+
+def indexed(names: pl.Series) -> tuple[list[str], np.ndarray]:
+    """The distinct names in order, and the place of each of `names` among them."""
+    distinct = names.cast(pl.String).unique().sort()
+    return distinct.to_list(), names.cast(pl.String).cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int64)
