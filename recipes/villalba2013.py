@@ -6,18 +6,22 @@ from itertools import product
 from pydantic import Field
 
 from ivkit.pipeline import Experiment, Section, Settings, publish, recipe, systems_by_sex
+from ivkit.pipeline.reports import Numbers
+from ivkit.recipes.published_training import train_as_published
 from ivkit.recipes.villalba.calibration import SCHEMES
+from ivkit.recipes.villalba.classifiers import CLASSIFIERS, CLEAN_SPLDA, LISTS, SCORINGS, Variant
 from ivkit.recipes.villalba.conditions import CHANNEL_TYPES, DETS, LEVELS_DB
-from ivkit.recipes.villalba.findings import Findings, det_figure, recalibrated
+from ivkit.recipes.villalba.findings import Findings, det_figure
 from ivkit.recipes.villalba.protocol import load_data
-from ivkit.recipes.villalba.published import DETECTION
-from ivkit.recipes.villalba.scoring import CLASSIFIERS, CLEAN_SPLDA, LISTS, SCORINGS, Variant
+from ivkit.recipes.villalba.published import DETECTION, FAIRLY_CALIBRATED, WELL_CALIBRATED
+from ivkit.recipes.villalba.sizes import data_sizes
 from ivkit.recipes.villalba.study import Cell, Study
 
 
 class VillalbaOptions(Section):
-    """`longest_s` is the longest test: by default 300 s in a manifest with channel types, and 30 s if simulated."""
+    """`key` is NIST's trial key for SRE12. `longest_s` is the longest test: by default 300 s, or 30 s if simulated."""
 
+    key: str | None = None
     pool_sexes: bool = False
     longest_s: float | None = Field(default=None, ge=3, le=3600)
     calibration_prior: float = Field(default=0.0055, gt=0, lt=1)
@@ -71,35 +75,32 @@ def classifiers_and_lists(study: Study, found: Findings) -> None:
         "Enrolling one microphone of an interview beats enrolling them all.",
         *([cell for row in grid if row[0] == name for cell in grid[row]] for name in ("1LDCID", "AllLDCID")),
     )
-    found.near(
-        "Multi-channel PLDA gains little or nothing over plain PLDA.",
-        cells("iv-avg", ("SPLDA", "SPLDA")),
-        cells("iv-avg", MULTICHANNEL),
-    )
+    headline, plain = (cells("std."), cells("iv-avg")), cells("iv-avg", ("SPLDA", "SPLDA"))
+    claim = "Multi-channel PLDA gains little or nothing over plain PLDA."
+    found.close(claim, plain, cells("iv-avg", MULTICHANNEL), control=headline)
     best = study.results()
     for kind, dets in (("clean", CLEAN_DETS), ("noisy", NOISY_DETS)):
         claim = f"Plain PLDA with i-vector averaging and the 1LDCID list beats the primary system on {kind} tests."
         found.lower(claim, best.dets(*dets), primary.dets(*dets))
-    found.near("Fusing all classifiers and lists gains little or nothing.", best.dets(), fusion.dets())
+    claim = "Fusing all classifiers and lists gains little or nothing."
+    found.close(claim, best.dets(), fusion.dets(), control=headline)
 
 
 def calibrations(study: Study, found: Findings) -> None:
-    """Section 4.3, Table 2."""
+    """Section 4.3, Table 2, with one more row: the calibration on continuous quality measures."""
     raw = study.results(calibration="No cal.", p_known=0).dets()
     rows = {(scheme,): raw if scheme == "No cal." else study.results(calibration=scheme).dets() for scheme in SCHEMES}
     found.paper_table(2, rows)
-    calibrated = study.results(calibration="Cond. indep.", p_known=0).dets()
-    # In the paper's own table, the raw scores' actual cost is up to half as much again as their minimum.
-    found.near("Scores straight out of PLDA are fairly well calibrated.", raw, calibrated, metric="cllr", margin=0.5)
+    found.calibrated("Scores straight out of PLDA are fairly well calibrated.", raw, FAIRLY_CALIBRATED)
     simple, iterative = rows["Cond. indep.",], rows["Channel noise dur.",]
-    found.near("Condition-independent calibration is enough.", simple, iterative, metric="cllr")
+    found.close("Condition-independent calibration is enough.", simple, iterative, "cllr", control=(raw, simple))
     found.calibration_table(
         ["Targets", "R'", *CLEAN_DETS],
         {
-            (targets.title(), f"{p_known:g}"): study.results(calibration="Cond. indep.", p_known=p_known).dets(
-                *CLEAN_DETS, targets=targets
+            (targets, f"{p_known:g}"): study.results(calibration="Cond. indep.", p_known=p_known).dets(
+                *CLEAN_DETS, old=targets == "Old"
             )
-            for targets, p_known in product(("old", "new"), (0, 0.5))
+            for targets, p_known in product(("Old", "New"), (0, 0.5))
         },
     )
 
@@ -113,21 +114,18 @@ def known_and_unknown(study: Study, found: Findings) -> None:
     }
     found.paper_table(3, rows)
     unknown, known = rows["Unk. (0)", "0.5"], rows["Known (1)", "0.5"]
-    found.near("Known and unknown non-targets differ little.", unknown, known, either_way=True)
-    found.lower("The compound ratio helps against known non-targets.", rows["Known (1)", "1"], rows["Known (1)", "0"])
+    plain, compound = rows["Known (1)", "0"], rows["Known (1)", "1"]
+    claim = "Known and unknown non-targets differ little."
+    found.close(claim, unknown, known, either_way=True, control=(plain, compound))
+    found.lower("The compound ratio helps against known non-targets.", compound, plain)
 
 
 def old_and_new(study: Study, found: Findings) -> None:
     """Section 4.5, Table 4."""
-    old, new = (study.results().dets(targets=targets) for targets in ("old", "new"))
+    old, new = study.results().dets(), study.results().dets(old=False)
     found.paper_table(4, {("Old",): old, ("New",): new})
     found.lower("Old targets do better than new ones, who have one call and were not in development.", old, new)
-    found.near(
-        "The new targets' scores are well calibrated, against their best affine map.",
-        new,
-        recalibrated(new),
-        metric="cllr",
-    )
+    found.calibrated("The new targets' scores are well calibrated.", new, WELL_CALIBRATED)
 
 
 def durations(study: Study, found: Findings) -> None:
@@ -150,24 +148,32 @@ def noises(study: Study, found: Findings) -> None:
         return longest(noise=noise) if isinstance(noise, str) else longest(snr_db=noise)
 
     rows = list(product(channels, training))
-    found.paper_table(6, {row: [cell(*row, noise) for noise in types[row[0]]] for row in rows})
+    remark = "Steady noise stands in for HVAC." * study.simulated
+    found.paper_table(6, {row: [cell(*row, noise) for noise in types[row[0]]] for row in rows}, remark)
     found.lower(
-        "On interviews, HVAC noise does less harm than babble.",
+        f"On interviews, HVAC noise does less harm than babble. {remark}".strip(),
         *([cell("Int.", dev, noise) for dev in training] for noise in ("hvac", "babble")),
     )
     found.lower(
         "On calls, babble does less harm than a single speaker.",
         *([cell("Phn.", dev, noise) for dev in training] for noise in ("babble", "speaker")),
     )
-    found.lower(
-        "Noisy training helps in babble, which was in development.",
-        *([cell(channel, dev, "babble") for channel in channels] for dev in ("Noisy", "Clean")),
-    )
-    found.near(
-        "Noisy training gains little or nothing in other noises: a single speaker, or a noisy environment.",
-        *([cell("Phn.", dev, noise) for noise in ("speaker", "environment")] for dev in ("Clean", "Noisy")),
-    )
-    found.paper_table(7, {row: [cell(*row, level) for level in ("clean", *LEVELS_DB)] for row in rows})
+    clean, noisy = ([cell(channel, dev, "babble") for channel in channels] for dev in training)
+    found.lower("Noisy training helps in babble, which was in development.", noisy, clean)
+    for noise, name in (("speaker", "a single speaker"), ("environment", "a noisy environment")):
+        claim = f"Noisy training gains little or nothing on calls with {name}, which was not in development."
+        found.close(claim, *([cell("Phn.", dev, noise)] for dev in training), control=(clean, noisy))
+
+    levels = {row: [cell(*row, level) for level in ("clean", *LEVELS_DB)] for row in rows}
+    found.paper_table(7, levels)
+    no_noise, db15, db6 = zip(*levels.values(), strict=True)
+    found.lower("Clean tests do better than those at 15 dB.", no_noise, db15)
+    found.lower("Tests at 15 dB do better than those at 6 dB.", db15, db6)
+    for channel, name in (("Int.", "interviews"), ("Phn.", "calls")):
+        claim = f"Noisy training helps {name} at 15 and 6 dB."
+        found.lower(claim, levels[channel, "Noisy"][1:], levels[channel, "Clean"][1:])
+    interviews = levels["Int.", "Clean"] + levels["Int.", "Noisy"]
+    found.calibrated("Over the noise levels, the interviews' scores are well calibrated.", interviews, WELL_CALIBRATED)
 
 
 def condition_detection(study: Study, found: Findings) -> None:
@@ -177,51 +183,47 @@ def condition_detection(study: Study, found: Findings) -> None:
         (scoring, label): study.results(Variant("AllLDCID", "MCSPLDA simple", scoring, oracle)).dets()
         for scoring, (label, oracle) in product(scorings, labels.items())
     }
+    if not study.knows_levels:
+        rows |= {
+            (name, "Oracle"): [*rows[name, "Oracle"][:2], None, None, rows[name, "Oracle"][4]] for name in scorings
+        }
     found.paper_table(8, rows)
-    automatic, oracle = ([cell for s in scorings for cell in rows[s, label]] for label in ("Automatic", "Oracle"))
-    found.near("Detecting the noise level is nearly as good as knowing it.", automatic, oracle, metric="cllr")
+    # A noisy environment has no level to know. The oracle calls it clean, which would flatter the detector.
+    oracle, automatic = ([cell for scoring in scorings for cell in rows[scoring, label][:4]] for label in labels)
+    scaling, averaging = (rows[scoring, "Automatic"][:4] for scoring in scorings)
+    claim = f"In det1 to det{4 if study.knows_levels else 2}, detecting the noise level differs little from knowing it."
+    found.close(claim, automatic, oracle, "cllr", either_way=True, control=(scaling, averaging))
 
-    def accuracies(role: str, *without: str) -> list[str]:
+    def accuracies(role: str, *without: str) -> list[Numbers | None]:
         shares = (study.detection_accuracy(role, kind, without=without) for kind in CHANNEL_TYPES)
-        return ["n/a" if share is None else f"{100 * share:.0f}" for share in shares]
+        return [None if share is None else Numbers([100 * share], "{:.0f}") for share in shares]
 
     accuracy = [
-        ["Development (trained on)", *accuracies("calibration")],
+        ["Development", *accuracies("calibration")],
         ["Evaluation", *accuracies("test", "environment")],
         ["Evaluation, without single-speaker noise", *accuracies("test", "environment", "speaker")],
     ]
-    found.table(DETECTION.name, DETECTION.caption, DETECTION.columns, accuracy, DETECTION)
-
-
-def data_sets(study: Study, found: Findings) -> None:
-    """Section 2: the sizes of the sets, and of the common conditions."""
-    sets = {
-        "UBM, extractor": "ubm",
-        "PLDA": "plda",
-        "Enrolment": "enroll",
-        "Calibration": "calibration",
-        "Test": "test",
-    }
-    sizes = {name: study.utterances(role) for name, role in sets.items()}
-    rows = [[name, f"{part['speaker'].n_unique():,}", f"{part.height:,}"] for name, part in sizes.items()]
-    found.table("data", "Data, with noisy copies", ["Set", "Speakers", "Segments"], rows)
-    kinds = ({"target": True}, {"target": False, "known": True}, {"known": False}, {"target": True, "targets": "new"})
-    rows = [[det, tests, *(f"{study.count(det=det, **kind):,}" for kind in kinds)] for det, tests in DETS.items()]
-    columns = ["Condition", "Tests", "Target", "Known non-target", "Unknown non-target", "Target, new speakers"]
-    found.table("trials", "Trials", columns, rows)
+    found.table(
+        DETECTION.name,
+        f"{DETECTION.caption}, which trains on the development set",
+        DETECTION.columns,
+        accuracy,
+        DETECTION,
+    )
 
 
 @recipe(VillalbaSettings().change(PAPER))
 def villalba2013(experiment: Experiment[VillalbaSettings]) -> None:
     options = experiment.settings.villalba
-    data = load_data(experiment, options.longest_s)
+    data = load_data(experiment, options.longest_s, options.key)
+    train_as_published(experiment, data.utterances, papers_data=not data.simulated, pooled=options.pool_sexes)
     systems = systems_by_sex(
         experiment, data.utterances, pool=options.pool_sexes, quality=True, setting="villalba.pool_sexes"
     )
     study, found = Study(experiment, data, systems.values(), options.calibration_prior), Findings(data.source)
     with experiment.stage("scores"):
         for section in (
-            data_sets,
+            data_sizes,
             classifiers_and_lists,
             calibrations,
             known_and_unknown,
@@ -231,7 +233,7 @@ def villalba2013(experiment: Experiment[VillalbaSettings]) -> None:
             condition_detection,
         ):
             section(study, found)
-    curves = det_figure(dict(zip(DETS, study.results().dets(), strict=True)))
+    curves = det_figure({f"{det} ({tests})": study.results().where(det) for det, tests in DETS.items()})
     figures = [("det", curves, "Plain PLDA with i-vector averaging and the 1LDCID list, for the old targets.")]
     publish(experiment, "Villalba et al. (2013): the I3A system for NIST SRE12", found.tables, found.verdicts, figures)
 

@@ -1,56 +1,68 @@
-"""The calibration schemes of Villalba et al. (2013, sections 3.5 and 4.3), on matrices of scores."""
+"""The calibration schemes of Villalba et al. (2013, sections 3.5 and 4.3), as one affine function for each test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from ivkit.evaluation import GroupedCalibration, IterativeCalibration
+from ivkit.evaluation import GroupedCalibration, IterativeCalibration, QualityCalibration
 
-Scheme = Literal["No cal.", "Cond. indep.", "Channel", "Channel noise", "Channel noise dur."]
+Scheme = Literal[
+    "No cal.", "Cond. indep.", "Channel", "Channel noise", "Channel noise dur.", "Quality (not in the paper)"
+]
 SCHEMES: tuple[Scheme, ...] = get_args(Scheme)
 _LEVELS = {"Cond. indep.": 0, "Channel": 1, "Channel noise": 2}
 
 
-class Trials(NamedTuple):
-    """Some places in a (models, tests) matrix. Each array is (trials,)."""
+class Conditions(NamedTuple):
+    """`classes` is (tests, 3): channel type, noise level and duration. `measures` is (tests, k), and continuous."""
 
-    models: np.ndarray
-    tests: np.ndarray
-    labels: np.ndarray
+    classes: np.ndarray
+    measures: np.ndarray
 
-    @classmethod
-    def sample(cls, allowed: np.ndarray, targets: np.ndarray, max_nontargets: int, seed: int) -> "Trials":
-        """Where the mask `allowed` is true: all `targets`, and the non-targets or a sample of them."""
-        nontargets = np.flatnonzero(allowed & ~targets)
-        if len(nontargets) > max_nontargets:
-            nontargets = np.random.default_rng(seed).choice(nontargets, max_nontargets, replace=False)
-        models, tests = np.divmod(np.union1d(np.flatnonzero(allowed & targets), nontargets), allowed.shape[1])
-        return cls(models, tests, targets[models, tests])
+    def take(self, tests: np.ndarray) -> "Conditions":
+        return Conditions(self.classes[tests], self.measures[tests])
 
 
-class ScoreMap:
-    """A calibration of one system, or a fusion of several, learnt from `trials` of their (models, tests) `scores`.
+def sample_trials(
+    allowed: np.ndarray, targets: np.ndarray, max_nontargets: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns where the mask `allowed` is true: all `targets`, and the non-targets or a sample of them."""
+    nontargets = np.flatnonzero(allowed & ~targets)
+    if len(nontargets) > max_nontargets:
+        nontargets = np.random.default_rng(seed).choice(nontargets, max_nontargets, replace=False)
+    return np.divmod(np.union1d(np.flatnonzero(allowed & targets), nontargets), allowed.shape[1])
 
-    `conditions` is (tests, 3): the classes of channel type, noise level and duration.
+
+def fit_maps(
+    scheme: Scheme,
+    prior: float,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    seen: Conditions,
+    sets: Mapping[str, Conditions],
+) -> dict[str, np.ndarray]:
+    """Learn a calibration or fusion from (trials, systems) `scores`, whose tests had the conditions `seen`.
+
+    For each of the `sets` of tests it gives (1 + systems, tests): every test's offset, and its weight for each system.
     """
 
-    def __init__(
-        self, scheme: Scheme, prior: float, scores: Sequence[np.ndarray], trials: Trials, conditions: np.ndarray
-    ) -> None:
-        self._levels = _LEVELS.get(scheme)
-        self._model = IterativeCalibration(prior) if self._levels is None else GroupedCalibration(prior)
-        systems = np.column_stack([matrix[trials.models, trials.tests] for matrix in scores])
-        self._model.fit(systems, trials.labels, *self._groups(conditions[trials.tests]))
+    def arguments(conditions: Conditions) -> list[np.ndarray]:
+        if scheme in _LEVELS:
+            return [conditions.classes[:, : _LEVELS[scheme]]]
+        if scheme == "Channel noise dur.":
+            return [conditions.classes[:, :2], conditions.classes[:, 2]]
+        return [conditions.measures]
 
-    def __call__(self, scores: Sequence[np.ndarray], conditions: np.ndarray) -> np.ndarray:
-        """(models, tests) LLRs of other scores of the same systems."""
-        # Each test's function is affine, so its values at zero and at the unit vectors serve all of the models.
+    kind = IterativeCalibration if scheme == "Channel noise dur." else QualityCalibration
+    model = (GroupedCalibration if scheme in _LEVELS else kind)(prior).fit(scores, labels, *arguments(seen))
+
+    def affine(conditions: Conditions) -> np.ndarray:
+        """An affine function is known from its values at zero and at the unit vectors."""
         offsets, *units = (
-            self._model.transform(np.tile(point, (len(conditions), 1)), *self._groups(conditions))
-            for point in np.eye(len(scores) + 1, len(scores), -1)
+            model.transform(np.tile(point, (len(conditions.classes), 1)), *arguments(conditions))
+            for point in np.eye(scores.shape[1] + 1, scores.shape[1], -1)
         )
-        return offsets + sum(matrix * (unit - offsets) for matrix, unit in zip(scores, units, strict=True))
+        return np.array([offsets, *(unit - offsets for unit in units)])
 
-    def _groups(self, conditions: np.ndarray) -> list[np.ndarray]:
-        return [conditions[:, :2], conditions[:, 2]] if self._levels is None else [conditions[:, : self._levels]]
+    return {name: affine(conditions) for name, conditions in sets.items()}

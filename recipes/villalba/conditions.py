@@ -6,9 +6,10 @@ from ivkit.pipeline.corpora import AddNoise, NoiseBank, concat, derive, with_rol
 
 CHANNEL_TYPES = ("telephone", "microphone")
 LEVELS_DB = (15, 6)
-CLEAN, ENVIRONMENT = "clean", "environment"
-CONDITION = rf"^({CLEAN}|{ENVIRONMENT}|[a-z]+-(?:{'|'.join(map(str, LEVELS_DB))}))$"
-"""What the column `condition` holds: clean, environment, or an added noise with its SNR, such as babble-15."""
+NOISE_LEVELS = 1 + len(LEVELS_DB)
+CLEAN, ENVIRONMENT, UNKNOWN_NOISE = "clean", "environment", "noise"
+CONDITION = rf"^({CLEAN}|{ENVIRONMENT}|{UNKNOWN_NOISE}|[a-z]+-(?:{'|'.join(map(str, LEVELS_DB))}))$"
+"""What the column `condition` holds: clean, environment, an added noise with its SNR (babble-15), or just noise."""
 
 DETS = {
     "det1": "interview",
@@ -21,16 +22,17 @@ DETS = {
 
 
 def with_conditions(table: pl.DataFrame) -> pl.DataFrame:
-    """Add `noise`, `snr_db` (0 where none was added), `det`, and `channel` as multi-channel PLDA numbers it."""
-    microphone, snr_db = pl.col("channel_type") == "microphone", pl.col("snr_db")
-    levels = {level: index for index, level in enumerate((0, *LEVELS_DB))}
-    det = pl.when(pl.col("noise") != ENVIRONMENT).then(2 - microphone.cast(int) + 2 * (snr_db > 0).cast(int))
+    """Add `noise`, `snr_db` (0 if none was added, null if unknown), `det`, and multi-channel PLDA's `channel`."""
+    microphone, condition = pl.col("channel_type") == "microphone", pl.col("condition")
+    added = ~condition.is_in([CLEAN, ENVIRONMENT])
+    snr_db = pl.when(added).then(condition.str.extract(r"(\d+)$").cast(int)).otherwise(0)
+    level = snr_db.fill_null(0).replace_strict((0, *LEVELS_DB), range(NOISE_LEVELS), return_dtype=pl.Int64)
+    det = pl.when(condition != ENVIRONMENT).then(2 - microphone.cast(int) + 2 * added.cast(int))
     return table.with_columns(
-        noise=pl.col("condition").str.extract("^([a-z]+)"),
-        snr_db=pl.col("condition").str.extract(r"(\d+)$").cast(int).fill_null(0),
-    ).with_columns(
+        noise=condition.str.extract("^([a-z]+)"),
+        snr_db=snr_db,
         det="det" + det.when(~microphone).then(5).cast(pl.String),
-        channel=len(levels) * microphone.cast(int) + snr_db.replace_strict(levels, return_dtype=pl.Int64),
+        channel=NOISE_LEVELS * microphone.cast(int) + level,
     )
 
 

@@ -1,16 +1,16 @@
 """The data of Villalba et al. (2013, section 2): from a manifest with channel types, or else simulated."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
 from ivkit.errors import InputError
-from ivkit.pipeline import Experiment, paper_noise
-from ivkit.pipeline.corpora import concat, sources, with_role
-from ivkit.pipeline.corpora.table import among, has_role
-from ivkit.pipeline.formats.quoting import examples
+from ivkit.pipeline import Experiment, examples, paper_noise
+from ivkit.pipeline.corpora import among, concat, has_role, sources, with_role
 
-from .conditions import CLEAN, CONDITION, development_copies, with_conditions
+from .conditions import CLEAN, CONDITION, UNKNOWN_NOISE, development_copies, with_conditions
+from .key import Key, read_key
 from .simulation import simulate
 
 PAPER_LONGEST_S, SIMULATED_LONGEST_S = 300.0, 30.0
@@ -35,9 +35,11 @@ class Data:
     durations_s: list[float]
     speech_edges_s: list[float]
     source: str
+    simulated: bool
+    key: Key | None
 
 
-def load_data(experiment: Experiment, longest_s: float | None) -> Data:
+def load_data(experiment: Experiment, longest_s: float | None, key_file: str | None = None) -> Data:
     """The corpus at `--data` as the paper's training, enrolment, calibration and evaluation sets."""
     corpus = experiment.corpus()
     table, simulated = corpus.utterances, not corpus.utterances["channel_type"].count()
@@ -45,6 +47,10 @@ def load_data(experiment: Experiment, longest_s: float | None) -> Data:
         raise InputError(f"{frames.path} holds frame features, but quality measures and added noise need audio.")
     if simulated and not corpus.has_sessions:
         raise InputError("The corpus names no sessions, and this recipe's trials cross them. Add a session column.")
+    if simulated and key_file:
+        raise InputError(
+            "villalba.key names NIST's trials, but the corpus has no channel types. Give SRE12's manifest."
+        )
     for note in corpus.notes:  # The others are about the corpus's own protocol, which is not used.
         if corpus.kind == "librispeech" or corpus.protocol is None:
             experiment.note(note)
@@ -56,15 +62,26 @@ def load_data(experiment: Experiment, longest_s: float | None) -> Data:
     else:
         table = _from_manifest(experiment, table)
     _require_sets(table)
+    key = read_key(Path(key_file), table) if key_file else None
+    if key and key.dropped:
+        experiment.note(
+            f"{key.dropped:,} trials of the key's common conditions are left out, because the manifest lacks their "
+            "model or test. The results are not those of the full evaluation."
+        )
+    if not (simulated or key):
+        experiment.note("Every model meets every test of its sex. For NIST's own trials, set villalba.key.")
     # The UBM and the extractor learn from clean telephone speech alone.
     first_stages = has_role("plda") & (pl.col("channel_type") == "telephone") & (pl.col("condition") == CLEAN)
     roles = pl.when(first_stages).then(pl.concat_list(pl.lit(["ubm", "extractor"]), "roles")).otherwise("roles")
+    trials = f", on the trials of {Path(key_file).name}" if key_file else ", with simulated channels" * simulated
     name = "LibriSpeech" if corpus.kind == "librispeech" else experiment.data and experiment.data.name
     return Data(
         with_conditions(table.with_columns(roles=roles)),
         durations_s,
         [longest_s * share for share in (SIMULATED_EDGE_SHARES if simulated else PAPER_EDGE_SHARES)],
-        f"{name}{', with simulated channels' * simulated}.",
+        f"{name}{trials}.",
+        simulated,
+        key,
     )
 
 
@@ -96,6 +113,10 @@ def _from_manifest(experiment: Experiment, table: pl.DataFrame) -> pl.DataFrame:
         has_role("enroll") & pl.col("condition").str.contains("-"),
         "enrol with added noise, which the paper's lists never do. Remove that role from them",
     )
+    refuse(
+        has_role("plda", "enroll", "calibration") & (pl.col("condition") == UNKNOWN_NOISE),
+        "have added noise of an unknown level, which only tests may have. Give the level, as in babble-15",
+    )
     for role, others in (("test", ("plda", "enroll", "calibration")), ("calibration", ("plda", "enroll"))):
         uses = " or ".join(_PARTS[other] for other in others)
         for column in ("session", "recording"):
@@ -124,6 +145,8 @@ def _require_sets(table: pl.DataFrame) -> None:
                     f"{count} speakers {who} are old targets with {role} speech, and at least 2 are needed. An old "
                     "target has rows for training and enrolment, and in two more sessions for calibration and test."
                 )
+        if training["speaker"].n_unique() < 3:
+            raise InputError(f"Only 2 speakers {who} train PLDA, and calibration leaves one out in turn. Add one more.")
         if lacking := set(with_role(rows, *_PARTS)["channel_type"]) - set(
             with_role(rows, "calibration")["channel_type"]
         ):

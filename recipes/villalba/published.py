@@ -1,13 +1,23 @@
-"""The figures that Villalba et al. (2013) published, on the extended condition of NIST SRE12."""
+"""The figures that Villalba et al. (2013) published, on the extended condition of NIST SRE12, and margins from them."""
 
-from ivkit.pipeline.reports import Table
+from statistics import fmean
+
+from ivkit.pipeline.reports import Margin, Numbers, Table
 
 SOURCE = "Villalba et al. (2013), on NIST SRE12."
 _DETS = "det1 | det2 | det3 | det4 | det5"
 
 
-def _table(name: str, caption: str, text: str, remark: str = "") -> Table:
-    columns, *rows = ([cell.strip() for cell in line.split("|")] for line in text.strip().splitlines())
+def _table(name: str, caption: str, labels: int, text: str, remark: str = "") -> Table:
+    """The first columns are `labels`, and the others hold numbers as the paper prints them."""
+
+    def numbers(cell: str) -> Numbers | None:
+        parts = cell.split("/")
+        form = "/".join(["{:.2f}" if "." in cell else "{:.0f}"] * len(parts))
+        return None if cell == "n/a" else Numbers(list(map(float, parts)), form)
+
+    columns, *lines = ([cell.strip() for cell in line.split("|")] for line in text.strip().splitlines())
+    rows = [[*line[:labels], *map(numbers, line[labels:])] for line in lines]
     return Table(name, caption, columns, rows, f"{SOURCE} {remark}".strip())
 
 
@@ -15,6 +25,7 @@ TABLES = {
     1: _table(
         "table1",
         "Table 1: Classifiers, scoring and enrolment lists",
+        3,
         f"""
         Enroll.  | Classif.       | Scoring | {_DETS}
         AllLDCID | Primary        | iv-scal | 0.40 | 0.47 | 0.23 | 0.47 | 0.53
@@ -57,6 +68,7 @@ TABLES = {
     2: _table(
         "table2",
         "Table 2: Calibrations",
+        1,
         f"""
         Cal.               | {_DETS}
         No cal.            | 0.26/0.34 | 0.20/0.29 | 0.20/0.30 | 0.25/0.29 | 0.23/0.27
@@ -69,6 +81,7 @@ TABLES = {
     3: _table(
         "table3",
         "Table 3: Known and unknown non-targets, by P_known in DCF and in R'",
+        2,
         f"""
         DCF        | R'  | {_DETS}
         Unk. (0)   | 0   | 0.24/0.25 | 0.18/0.37 | 0.19/0.21 | 0.23/0.46 | 0.19/0.43
@@ -85,6 +98,7 @@ TABLES = {
     4: _table(
         "table4",
         "Table 4: Old and new targets",
+        1,
         f"""
         Tar. type | {_DETS}
         Old       | 0.22/0.23 | 0.17/0.31 | 0.17/0.18 | 0.24/0.40 | 0.19/0.36
@@ -94,6 +108,7 @@ TABLES = {
     5: _table(
         "table5",
         "Table 5: Test durations",
+        1,
         """
         Dur. (s) | det1      | det2
         300      | 0.11/0.13 | 0.07/0.21
@@ -104,6 +119,7 @@ TABLES = {
     6: _table(
         "table6",
         "Table 6: Noise types, with HVAC on interviews and one speaker on calls",
+        2,
         """
         Test ch. | Dev.  | Clean     | Babble    | HVAC/Spkr | Noisy env.
         Int.     | Clean | 0.11/0.12 | 0.25/0.26 | 0.16/0.17 | n/a
@@ -115,6 +131,7 @@ TABLES = {
     7: _table(
         "table7",
         "Table 7: Noise levels",
+        2,
         """
         Test ch. | Dev.  | Clean     | 15 dB     | 6 dB
         Int.     | Clean | 0.11/0.12 | 0.14/0.16 | 0.27/0.28
@@ -126,6 +143,7 @@ TABLES = {
     8: _table(
         "table8",
         "Table 8: Oracle and automatic noise detection",
+        2,
         f"""
         Scoring | Noise level | {_DETS}
         iv-scal | Oracle      | 0.43 | 0.50 | 0.22 | 0.47 | 0.61
@@ -140,9 +158,24 @@ TABLES = {
 DETECTION = _table(
     "detection",
     "Accuracy of the condition detector (%)",
+    1,
     """
     Set         | Telephone | Microphone
     Development | 97        | 74
     Evaluation  | 62        | 47
     """,
 )
+
+
+def costs(number: int, *labels: str, actual: bool = True) -> list[float]:
+    """The published actual or minimum costs in the rows of a table that have all of `labels`."""
+    rows = (row for row in TABLES[number].rows if all(label in row for label in labels))
+    return [cell.values[-actual] for row in rows for cell in row if isinstance(cell, Numbers)]
+
+
+_PRIMARY, _BEST = costs(1, "Primary"), costs(1, "1LDCID", "SPLDA", "iv-avg")
+_RAW, _RAW_MINIMUM = costs(2, "No cal."), costs(2, "No cal.", actual=False)
+
+SMALL_GAIN = Margin.half_of(_PRIMARY[3:4], _BEST[3:4], "its best system on det4, the least of its headline gains")
+FAIRLY_CALIBRATED = Margin(1 - fmean(_RAW_MINIMUM) / fmean(_RAW), "what the paper's raw scores lose to their minimum")
+WELL_CALIBRATED = Margin(FAIRLY_CALIBRATED.share / 2, f"half of {FAIRLY_CALIBRATED.reason}")
