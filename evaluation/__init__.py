@@ -17,6 +17,7 @@ from .resampling import Interval
 from .speakers import link_speakers
 from .summary import Metrics, measure
 from .table import METRICS
+from .thresholds import Thresholds, find_thresholds
 from .trials import ScoredTrials
 
 __all__ = [
@@ -30,11 +31,13 @@ __all__ = [
     "OperatingPoint",
     "QualityCalibration",
     "ScoredTrials",
+    "Thresholds",
     "act_dcf",
     "cllr",
     "compound_llr",
     "eer",
     "elub_bounds",
+    "find_thresholds",
     "link_speakers",
     "measure",
     "min_cllr",

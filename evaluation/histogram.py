@@ -47,6 +47,10 @@ class Histogram:
         """Normalised cost at each point's own best threshold, averaged over the points."""
         return np.mean([self._costs(point).min(axis=1) for point in points], axis=0)
 
+    def best_threshold(self, point: OperatingPoint) -> np.ndarray:
+        """The edge with the lowest cost, or infinity where rejecting every trial is better."""
+        return np.append(self.edges, np.inf)[self._costs(point)[:, 1:].argmin(axis=1)]
+
     def act_dcf(self, points: Sequence[OperatingPoint]) -> np.ndarray:
         """Normalised cost at each point's Bayes threshold, which must be an edge, averaged over the points."""
         return np.mean(

@@ -1,108 +1,125 @@
 """Evaluating a score file against a trial list: what `ivkit eval` does."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
-from ..evaluation import OPERATING_POINTS, Metrics, ScoredTrials, measure
+from ..evaluation import OPERATING_POINTS, Metrics, ScoredTrials, Thresholds, find_thresholds, measure
 from ..evaluation.checks import check_p_known
 from ..evaluation.points import Points, as_points
+from .formats.conditions import condition_masks
 from .formats.keys import read_scored_key
+from .formats.lists import read_groups
 from .formats.outputs import refuse_overwrite
 from .formats.trial_speakers import find_speakers
-from .formats.trials import MAX_CONDITION_VALUES, condition_columns
-from .reports import Report
+from .formats.utterance_columns import add_utterance_columns, utterance_paths
+from .reports import Report, format_metrics
+from .reports.metrics import score_notes
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`results` has the row "all", and then one for each condition. `skipped` counts the trials without a score."""
+    """`results` and `thresholds` have the row "all", and then one for each condition.
+
+    `skipped` counts the trials without a score.
+    """
 
     results: dict[str, Metrics]
     skipped: int
     notes: list[str]
+    thresholds: dict[str, Thresholds]
 
     def as_dict(self) -> dict[str, Any]:
         """The figures for all trials, with those of the conditions under "conditions"."""
-        conditions = {name: metrics.as_dict() for name, metrics in self.results.items()}
+        conditions = {
+            name: metrics.as_dict() | _for_json(self.thresholds[name]) for name, metrics in self.results.items()
+        }
         return conditions.pop("all") | {"conditions": conditions, "skipped": self.skipped, "notes": self.notes}
+
+    def threshold_lines(self) -> list[str]:
+        """Which EER the table gives, the other one, and the thresholds of all trials."""
+        found = self.thresholds["all"]
+        best, bayes = (
+            " and ".join(f"{value:.6g}" for value in values)
+            for values in (found.min_dcf, [point.threshold for point in self.results["all"].points])
+        )
+        return [
+            f"EER is of the ROC's convex hull. The raw curve, as in challenges, gives {100 * found.raw_eer:.3f} %.",
+            f"Thresholds: EER {found.eer:.6g}, min DCF {best}, act DCF {bayes}.",
+        ]
+
+    def __str__(self) -> str:
+        return "\n".join([format_metrics(self.results), *self.threshold_lines(), *self.notes])
 
 
 def evaluate_files(
     scores: Path | str,
-    trials: Path | str,
+    trials: Path | str | None = None,
     *,
     point: Points = 0.01,
     p_known: float = 0.5,
     utt2spk: Path | str | None = None,
+    utterances: Sequence[Path | str] = (),
+    enroll: Path | str | None = None,
+    by: Sequence[str] = (),
+    distances: bool = False,
     skip_missing: bool = False,
     report: Path | str | None = None,
 ) -> Evaluation:
     """Measure the scores on all trials and on each condition, and write the HTML `report` if one is named.
 
+    Without `trials`, the score file holds the labels too. Two files of bare numbers are the targets' and the
+    non-targets' scores. Conditions come from the columns of the trial list and of the per-utterance files
+    `utterances`, or only from those named in `by`; `enroll` lists each model's utterances. `distances` are negated.
     At the operating point "sre12", known and unknown non-targets are weighted by `p_known`.
     """
     points = as_points(point)
     check_p_known(p_known)
     if report is not None:
-        refuse_overwrite(report, [scores, trials, utt2spk], "report")
-    key = read_scored_key([scores], trials, skip_missing=skip_missing)
-    model_speakers, test_speakers, speaker_note = find_speakers(key.trials, utt2spk)
+        refuse_overwrite(report, [scores, trials, utt2spk, enroll, *utterance_paths(utterances)], "report")
+    enrolled = read_groups(enroll) if enroll else None
+    key = read_scored_key([scores], trials, skip_missing=skip_missing, groups=enrolled)
+    table = add_utterance_columns(key.trials, utterances, enrolled)
+    model_speakers, test_speakers, speaker_note = find_speakers(table, utt2spk)
     primary = points == OPERATING_POINTS["sre12"]
-    known = key.trials["known"].to_numpy() if primary and "known" in key.trials else None
-    everything = ScoredTrials(key.scores[:, 0], key.trials["target"].to_numpy(), model_speakers, test_speakers, known)
-    notes = list(key.notes)
-    masks = dict(_conditions(key.trials, notes))
+    known = table["known"].to_numpy() if primary and "known" in table else None
+    values = -key.scores[:, 0] if distances else key.scores[:, 0]
+    everything = ScoredTrials(values, table["target"].to_numpy(), model_speakers, test_speakers, known)
+    notes = key.notes + ["The distances were negated, and the thresholds are those of the negated values."] * distances
+    masks = dict(condition_masks(table, by, notes))
 
     def conditions() -> Iterator[tuple[str, ScoredTrials]]:
         return ((name, everything.select(mask.to_numpy())) for name, mask in masks.items())
 
-    def measure_row(name: str, row: ScoredTrials) -> Metrics:
-        split = row.known is not None and len(np.unique(row.known[~row.labels])) == 2
-        if primary and not split:
+    results, thresholds = {}, {}
+    for name, row in chain([("all", everything)], conditions()):
+        split, speakers = row.known_among_unknown(), (row.model_speakers, row.test_speakers)
+        if primary and split is None:
             notes.append(f"{name}: the key does not give both known and unknown non-targets, so the cost pools them.")
-        return measure(
-            row.scores,
-            row.labels,
-            p_target=points,
-            speakers=(row.model_speakers, row.test_speakers),
-            known=row.known if split else None,
-            p_known=p_known,
+        results[name] = measure(
+            row.scores, row.labels, p_target=points, speakers=speakers, known=split, p_known=p_known
         )
-
-    results = {"all": measure_row("all", everything)} | {name: measure_row(name, row) for name, row in conditions()}
+        thresholds[name] = find_thresholds(row.scores, row.labels, points, split, p_known)
     if known is not None:
         notes.append(f"DCF is SRE12's primary cost, with P_known {p_known:g}.")
-    notes.append(speaker_note if results["all"].intervals else "There are too few speakers for intervals.")
-    if results["all"].cllr > max(1, 2 * results["all"].min_cllr) or np.abs(everything.scores).max() <= 1:
-        notes.append("The scores do not look like calibrated LLRs, which act DCF and Cllr assume. See ivkit calibrate.")
+    too_few = "model" in table and not results["all"].intervals
+    notes += ["There are too few speakers for intervals." if too_few else speaker_note]
+    evaluation = Evaluation(results, key.skipped, notes + score_notes(everything, results["all"]), thresholds)
 
     if report is not None:
-        page = Report(f"Evaluation of {Path(scores).name}", notes)
+        page = Report(f"Evaluation of {Path(scores).name}", evaluation.threshold_lines() + evaluation.notes)
         page.add_metrics(results)
         page.add_score_plots(everything, conditions())
-        page.add_facts("Inputs", {"Scores": scores, "Trials": trials} | ({"Speakers": utt2spk} if utt2spk else {}))
+        inputs = {"Scores": scores, "Trials": trials, "Speakers": utt2spk, "Enrolment": enroll}
+        inputs["Utterances"] = ", ".join(map(str, utterances))
+        page.add_facts("Inputs", {name: path for name, path in inputs.items() if path})
         page.write(report)
-    return Evaluation(results, key.skipped, notes)
+    return evaluation
 
 
-def _conditions(trials: pl.DataFrame, notes: list[str]) -> Iterator[tuple[str, pl.Series]]:
-    """The name and mask of each condition that can be measured. The others are added to `notes`."""
-    for name in condition_columns(trials):
-        column = trials[name]
-        if column.dtype == pl.Boolean:
-            masks = {name: column} if column.any() else {}
-        elif len(values := sorted(column.unique().drop_nulls())) > MAX_CONDITION_VALUES:
-            notes.append(f"The column {name!r} has over {MAX_CONDITION_VALUES} values, so it gives no conditions.")
-            continue
-        else:
-            masks = {f"{name}={value}": column.eq_missing(value) for value in values}
-        for label, mask in masks.items():
-            if trials["target"].filter(mask).n_unique() == 2:
-                yield label, mask
-            else:
-                notes.append(f"{label} has no row, because it does not have both targets and non-targets.")
+def _for_json(found: Thresholds) -> dict[str, Any]:
+    at_eer, *best = (value if math.isfinite(value) else None for value in (found.eer, *found.min_dcf))
+    return {"raw_eer_percent": 100 * found.raw_eer, "eer_threshold": at_eer, "min_dcf_thresholds": best}

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError
+from .lists import Groups
 from .quoting import quoted
 from .scores import BARE, NAMELESS_LAYOUTS, read_scores_for
 from .trials import TRIAL_LAYOUTS, read_labelled, trial_notes
@@ -36,15 +37,20 @@ class ScoredKey:
 
 
 def read_scored_key(
-    score_paths: Sequence[Path | str], trials_path: Path | str | None, *, skip_missing: bool = False
+    score_paths: Sequence[Path | str],
+    trials_path: Path | str | None,
+    *,
+    skip_missing: bool = False,
+    groups: Groups | None = None,
 ) -> ScoredKey:
     """Read a key and its scores. Among the trials returned are both targets and non-targets.
 
     One system needs no key if its file holds the labels too. It may also be two files of bare scores: those of the
     targets, and in place of the key those of the non-targets.
+    `groups`, from an enrolment list, shows the tests that are in their own model.
     """
     if trials_path is None:
-        return _read_alone(score_paths)
+        return _read_alone(score_paths, groups)
     trials = read_labelled(trials_path, (*TRIAL_LAYOUTS, BARE), with_scores=False)
     if "score" in trials:
         return _join_classes(score_paths, trials_path, trials)
@@ -69,10 +75,10 @@ def read_scored_key(
         notes.append(f"{skipped:,} trials without a score were skipped, {targets:,} of them targets.")
         trials, scores = trials.filter(pl.Series(~missing)), scores[~missing]
         _require_both_classes(trials, f"without the {skipped:,} trials that lack a score, {trials_path} has")
-    return ScoredKey(trials, scores, skipped, notes + _notes(trials))
+    return ScoredKey(trials, scores, skipped, notes + _notes(trials, groups))
 
 
-def _read_alone(paths: Sequence[Path | str]) -> ScoredKey:
+def _read_alone(paths: Sequence[Path | str], groups: Groups | None) -> ScoredKey:
     trials = read_labelled(paths[0], _LABELLED_SCORES, with_scores=True)
     if len(paths) > 1 or not {"score", "target"} <= set(trials.columns):
         raise InputError(
@@ -80,7 +86,7 @@ def _read_alone(paths: Sequence[Path | str]) -> ScoredKey:
             "such as 'score target|nontarget' lines, needs none."
         )
     _require_both_classes(trials, f"{paths[0]} has")
-    return ScoredKey(trials.drop("score"), trials["score"].to_numpy()[:, None], 0, _notes(trials))
+    return ScoredKey(trials.drop("score"), trials["score"].to_numpy()[:, None], 0, _notes(trials, groups))
 
 
 def _join_classes(paths: Sequence[Path | str], nontargets_path: Path | str, nontargets: pl.DataFrame) -> ScoredKey:
@@ -99,16 +105,21 @@ def _join_classes(paths: Sequence[Path | str], nontargets_path: Path | str, nont
     return ScoredKey(trials.drop("score"), trials["score"].to_numpy()[:, None], 0, [note])
 
 
-def _notes(trials: pl.DataFrame) -> list[str]:
+def _notes(trials: pl.DataFrame, groups: Groups | None) -> list[str]:
     if "model" not in trials:
         return []
-    notes, own = trial_notes(trials), trials.filter(pl.col("model") == pl.col("test"))
-    if own.height:
-        notes.append(
-            f"{own.height:,} trials have the same name on both sides, such as {quoted(own['test'][0])}. "
-            "If a recording is compared with itself there, the results are too good."
-        )
-    return notes
+    if groups is None:
+        own = trials.filter(pl.col("model") == pl.col("test"))
+        finding = "have the same name on both sides, such as {}. If a recording is compared with itself there, the"
+    else:
+        members = [(model, name) for model, names in groups.items() for name in names]
+        enrolled = pl.DataFrame(members, {"model": pl.Categorical, "test": pl.Categorical}, orient="row")
+        own = trials.join(enrolled, on=["model", "test"], how="semi")
+        finding = "test an utterance that is in the model's own enrolment, such as {}, so the"
+    found = (
+        [f"{own.height:,} trials {finding.format(quoted(own['test'][0]))} results are too good."] if own.height else []
+    )
+    return trial_notes(trials) + found
 
 
 def _require_both_classes(trials: pl.DataFrame, subject: str) -> None:

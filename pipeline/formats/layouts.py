@@ -93,19 +93,26 @@ def _role(heading: str) -> str | None:
 
 
 def _by_header(readings: dict[str, list[Row]], known: Sequence[Roles]) -> tuple[str, Roles, list[Row]] | None:
+    needed = [{"model", "test"}, {"score", "label"}] if ("score", "label") in known else [{"model", "test"}]
     for separator, rows in readings.items():
         for index, (_, fields) in enumerate(rows[:10]):
+            below, named = rows[index + 1 :], {_role(field) for field in fields[:MAX_COLUMNS]}
             is_data = any(len(roles) > 2 and _fits(fields, roles) for roles in known)
-            named = [_role(field) for field in fields[:MAX_COLUMNS]]
             # 'model test target' is a header, although it would pass for a trial.
-            enough = {"model", "test"} <= set(named) or (
-                {"score", "label"} <= set(named) and ("score", "label") in known
-            )
-            if enough and (all(named) or not is_data):
-                return separator, _header_roles(fields[:MAX_COLUMNS], rows[index + 1 :]), rows[index + 1 :]
+            if any(map(named.issuperset, needed)) and (
+                not is_data or ("label" in named and not _recurs(fields, below))
+            ):
+                return separator, _header_roles(fields[:MAX_COLUMNS], below), below
             if is_data:
                 break
     return None
+
+
+def _recurs(fields: list[str], below: list[Row]) -> bool:
+    """Whether a line such as 'utt1 utt2 target' has names and labels like those below it, numbers aside."""
+    own = {re.sub(r"\d+", "0", field) for field in fields if _role(field) in ("model", "test")}
+    others = {re.sub(r"\d+", "0", field) for _, row in below for field in row}
+    return bool(own & others) and any("target" in field.lower() for field in others)
 
 
 def _header_roles(headings: list[str], rows: list[Row]) -> Roles:

@@ -1,7 +1,7 @@
 """Lists of identifiers, one entry a line: `utt2spk`, `wav.scp`, `segments`, enrolment lists."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ...errors import InputError
@@ -10,6 +10,7 @@ from .quoting import quoted
 from .text import check_text, open_text
 
 Row = tuple[int, list[str]]
+Groups = Mapping[str, Sequence[str]]
 
 _NIST_MEMBERS = re.compile(r"[^,]+\.sph:[ab]|[^,]+:[ab](,[^,]+:[ab])+", re.IGNORECASE)
 _UTTERANCE, _SPEAKER = r"(utt|utterance|id|file|path|segment)(_?id)?", r"(spk|speaker|label|model)(_?id)?"

@@ -23,6 +23,9 @@ def find_speakers(trials: pl.DataFrame, utt2spk: Path | str | None = None) -> tu
     `utt2spk` must list every test; a model that it does not list takes the speaker of its target trials.
     Without it, identifiers that are joined by a chain of target trials are one speaker.
     """
+    if "model" not in trials:
+        nobody = np.zeros(trials.height, np.int32)
+        return nobody, nobody, "The trials have no names, so there are no speakers to resample for intervals."
     (model_names, models), (test_names, tests) = _number(trials["model"]), _number(trials["test"])
     tests += len(model_names)
     names, labels = model_names + test_names, trials["target"].to_numpy()

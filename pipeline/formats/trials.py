@@ -9,9 +9,6 @@ from .layouts import FLAGS, LABELS, TARGET_LABELS, Layout, Roles
 from .pairs import read_pairs, refuse_contradictions, refuse_rows, repeated_pairs, write_pairs
 from .scores import check_repeated_scores, parse_scores
 
-# A column with more values than this holds measurements or identifiers, not conditions.
-MAX_CONDITION_VALUES = 50
-
 TRIAL_LAYOUTS = (
     ("model", "test", "label"),  # Kaldi
     ("label", "model", "test"),  # VoxCeleb
@@ -28,7 +25,7 @@ TRIAL_LAYOUTS = (
 _LABEL_REMEDY = (
     "Use target and nontarget, or 1 and 0. If the file holds something else, check the order of the arguments."
 )
-_OWN_COLUMNS = ("model", "test", "line", "target", "known", "scored", "score")
+OWN_COLUMNS = ("model", "test", "line", "target", "known", "scored", "score")
 
 
 def read_trials(path: Path | str) -> pl.DataFrame:
@@ -59,7 +56,7 @@ def read_labelled(path: Path | str, layouts: Sequence[Roles], *, with_scores: bo
                 columns.append(_means(fields[role], _spellings(path, fields, role, {"y", "n"}, "Use Y or N."), {"y"}))
             elif role.startswith("condition:"):
                 name = role.removeprefix("condition:")
-                columns.append(fields[role].cast(pl.Categorical).alias(role if name in _OWN_COLUMNS else name))
+                columns.append(fields[role].cast(pl.Categorical).alias(role if name in OWN_COLUMNS else name))
         return columns
 
     trials = read_pairs(path, layouts, convert)
@@ -78,7 +75,7 @@ def trial_notes(trials: pl.DataFrame) -> list[str]:
 
 def condition_columns(trials: pl.DataFrame) -> list[str]:
     """The names of the columns that divide a list into conditions."""
-    return [name for name in trials.columns if name not in _OWN_COLUMNS]
+    return [name for name in trials.columns if name not in OWN_COLUMNS]
 
 
 def write_trials(path: Path | str, trials: pl.DataFrame) -> None:

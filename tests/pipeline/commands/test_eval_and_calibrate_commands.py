@@ -39,6 +39,10 @@ def evaluate(ivkit, *arguments):
     return json.loads(result.out)
 
 
+def save(name, frame):
+    frame.write_csv(name, separator=" ", include_header=False)
+
+
 def test_eval_joins_by_identifier_and_finds_the_speakers(ivkit, table):
     speakers = (table["model_speaker"], table["test_speaker"])
     expected = measure(table["score"], table["target"], p_target=0.05, speakers=speakers).as_dict()
@@ -123,10 +127,136 @@ def test_fusion_by_condition_recovers_true_llrs(ivkit, table):
     )
 
 
+def test_scores_that_come_with_their_labels_or_in_two_bare_files(ivkit, table):
+    words = table.with_columns(label=pl.when("target").then(pl.lit("target")).otherwise(pl.lit("nontarget")))
+    save("kaldi", words.select("score", "label"))
+    save("numbered", table.select(pl.col("target").cast(int), "score"))
+    save("named", words.select("model", "test", "score", "label"))
+    words.select("label", "channel", "score", file="test").write_csv("headed")
+    for name, target in (("tar", True), ("non", False)):
+        save(name, table.filter(target=target).select("score"))
+    expected = measure(table["score"], table["target"]).as_dict()
+    for files in ("kaldi", "numbered", "named", "named named", "headed", "tar non"):
+        results = evaluate(ivkit, *files.split())
+        assert {key: results[key] for key in expected} == pytest.approx(expected), files
+        assert ("intervals" in results, bool(results["conditions"])) == ("named" in files, files == "headed")
+    assert "order of the files" in ivkit("eval", "non", "tar").out
+    assert ivkit("calibrate", "train", "kaldi", "-o", "model.npz").status == 0
+
+
+def test_eval_names_its_eer_and_gives_thresholds(ivkit, table):
+    results, text = evaluate(ivkit, "scores", "trials"), ivkit("eval", "scores", "trials").out
+    assert "convex hull" in text and f"{results['raw_eer_percent']:.3f} %" in text
+    assert f"EER {results['eer_threshold']:.6g}, min DCF {results['min_dcf_thresholds'][0]:.6g}" in text
+    assert results["eer_percent"] <= results["raw_eer_percent"] < results["eer_percent"] + 1
+
+
+def test_distances_get_a_hint_and_an_option(ivkit, table):
+    expected = evaluate(ivkit, "scores", "trials")["eer_percent"]
+    write_scores("distances", table.with_columns(score=20 - pl.col("score")))
+    assert f"EER of {expected:.2f} %. If they are distances" in ivkit("eval", "distances", "trials").out
+    assert evaluate(ivkit, "distances", "trials", "--distances")["eer_percent"] == pytest.approx(expected)
+
+
+def test_a_test_in_its_own_enrolment_and_repeated_trials_are_counted(ivkit, table):
+    save("enroll", table.filter("target").group_by("model").agg(pl.col("test").min()))
+    assert (
+        "20 trials test an utterance that is in the model's own"
+        in ivkit("eval", "scores", "trials", "--enroll", "enroll").out
+    )
+    table = pl.concat([table, table.head(3), table.head(1).with_columns(model="test")])
+    write_trials("trials", table)
+    write_scores("scores", table.reverse())
+    notes = evaluate(ivkit, "scores", "trials")["notes"]
+    assert notes[0].startswith("3 lines repeat") and notes[1].startswith("1 trials have the same name on both sides")
+
+
+def test_a_condition_called_all_leaves_the_headline(ivkit, table):
+    table.select("model", "test", "target", all=pl.col("channel").replace("mic", "all")).write_csv("key")
+    results = evaluate(ivkit, "scores", "key", "--report", "report.html")
+    assert results["eer_percent"] == 100 * eer(table["score"], table["target"]) and "all=all" in results["conditions"]
+
+
+def test_conditions_come_from_per_utterance_files(ivkit, table):
+    tests = table.select("test", "channel", dur=pl.col("test").str.tail(3).cast(int) / 10 + 1).unique()
+    save("utt2channel", tests.select("test", "channel"))
+    Path("enroll").write_text("".join(f"m{n:02} e{n}\nm{n:02} f{n}\n" for n in range(20)))
+    Path("other").write_text("".join(f"e{n} mic\nf{n} {'mic' if n % 2 else 'tél'}\n" for n in range(20)))
+    tests.select("dur", Utterance="test").write_csv("table.csv", separator=";", decimal_comma=True)
+    files = ["--utterances=utt2channel", "--utterances=channel=other", "--utterances=table.csv", "--enroll=enroll"]
+    conditions = evaluate(ivkit, "scores", "trials", *files)["conditions"]
+    odd = pl.col("model").str.tail(2).cast(int) % 2 == 1
+    for name, part in {
+        "channel=tél": table.filter(channel="tél"),
+        "model_channel=mixed": table.filter(~odd),
+        "same_channel=yes": table.filter(odd, channel="mic"),
+        "dur=1 to 8.4": table.filter(pl.col("test") < "t075"),
+        "enroll_count=2": table,
+    }.items():
+        assert conditions[name]["cllr"] == pytest.approx(cllr(part["score"], part["target"]))
+    assert len(evaluate(ivkit, "scores", "trials", *files, "--by", "Dur")["conditions"]) == 4
+
+
+def test_calibration_by_duration_comes_near_the_true_llrs(ivkit, table):
+    rng = np.random.default_rng(2)
+    seconds = np.exp(rng.uniform(0, 4, 300))
+    gap = 0.3 + np.log(seconds)[table["test"].str.tail(3).cast(int)]
+    scores = rng.normal(np.where(table["target"], gap, -gap) / 2 + 2 / gap)
+    write_scores("scores", table.with_columns(score=scores))
+    Path("utt2dur").write_text("".join(f"t{n:03} {value}\n" for n, value in enumerate(seconds)))
+    train = ["calibrate", "train", "scores", "--trials", "trials", "--utterances", "utt2dur", "-o", "model.npz"]
+    assert "depend on log dur" in ivkit(*train, "--quality", "dur").out
+    assert np.load("model.npz")["ivkit_version"] == 2
+    apply = ["calibrate", "apply", "model.npz", "scores", "-o", "llrs"]
+    assert "--utterances with a file such as utt2dur" in ivkit(*apply).err
+    assert ivkit(*apply, "--utterances", "utt2dur").status == 0
+    assert cllr(read_scores("llrs")["score"], table["target"]) < cllr(gap * scores - 2, table["target"]) + 0.005
+    for value, message in (("0", "20 trials have a dur outside"), ("n/a", "the trial 'm00' 't000' is 'n/a'")):
+        Path("changed").write_text(Path("utt2dur").read_text().replace(str(seconds[0]), value))
+        assert message in ivkit(*apply, "--utterances", "dur=changed").err
+
+
+@pytest.mark.parametrize(("names", "scale", "evidence"), [("eval.b eval.a", 1, "names"), ("y x", 3, "scores")])
+def test_swapped_systems_are_noticed(ivkit, table, names, scale, evidence):
+    second, first = names.split()
+    rng = np.random.default_rng(1)
+    # The later trials have a far larger share of targets, which must not matter.
+    later = table.filter(pl.col("target") | (pl.int_range(pl.len()) % 11 == 0))
+    for name, part, factor in (("dev.a", table, 1), ("dev.b", table, scale), (first, later, 1), (second, later, scale)):
+        write_scores(name, part.with_columns(score=factor * (part["score"] + rng.normal(size=part.height))))
+    ivkit("calibrate", "train", "dev.a", "dev.b", "--trials", "trials", "-o", "model.npz")
+    swapped = ["calibrate", "apply", "model.npz", second, first, "-o", "llrs"]
+    result = ivkit(*swapped)
+    assert result.status == 2 and f"their {evidence}" in result.err and f"as {first} {second}," in result.err
+    assert not Path("llrs").exists() and ivkit(*swapped, "--no-check-order").status == 0
+    assert ivkit("calibrate", "apply", "model.npz", first, second, "-o", "llrs").err.startswith("Wrote")
+    write_scores(first, later.with_columns(score=pl.col("score") + 30))
+    assert "are unlike those in dev.a" in ivkit("calibrate", "apply", "model.npz", first, second, "-o", "llrs").err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("eval trials scores", "scores:1: "),
+        ("eval scores", "needs a trial list with labels"),
+        ("eval trials", "trials:1: the score"),
+        ("eval vox vox", "holds the labels of vox"),
+        ("eval vox trials", "holds the labels of trials"),
+        ("calibrate train scores vox --trials trials -o new.npz", "holds the labels"),
+        ("eval scores scores", "order of the arguments"),
+        ("eval bare trials", "never joined to trials by line"),
+        ("eval scores bare", "names no trials"),
+        ("eval bare bare", "two files of bare scores"),
+        ("eval bare labels", "seems to hold labels"),
+        ("eval scores trials --report other", "is no report file of ivkit's, but a scores file"),
+        ("calibrate train scores --trials trials -o targets", "but a trials file"),
+        ("calibrate apply model.npz scores -o trials", "but a trials file"),
+        ("calibrate apply model.npz scores -o damaged.npz", "but a calibration file"),
+        ("eval scores trials --utterances pairs", "lists no test or model"),
+        ("eval scores trials --utterances utt2dur", "utt2dur lacks 299 of the tests, such as 't001'"),
+        ("eval scores trials --utterances dur=utt2dur --report utt2dur", "also an input"),
+        ("eval scores trials --enroll pairs", "lacks 20 models"),
+        ("calibrate train scores --trials trials --utterances utt2dur -o new.npz", "--by or --quality"),
         ("eval scores pairs", "pairs has no labels"),
         ("eval scores targets", "targets has no non-targets"),
         ("eval other trials --missing skip", "Use the same identifiers in both"),
@@ -146,7 +276,11 @@ def test_fusion_by_condition_recovers_true_llrs(ivkit, table):
 def test_bad_input_is_named_and_changes_no_file(ivkit, table, arguments, message):
     write_trials("targets", table.filter("target"))
     Path("pairs").write_text("a b\n")
-    Path("other").write_text("a b 1\n")
+    Path("other").write_text("a b 1.5\n")
+    Path("bare").write_text("1.5\n2\n3\n")
+    Path("labels").write_text("1\n0\n0\n")
+    Path("utt2dur").write_text("t000 1.5\n")
+    save("vox", table.select(pl.col("target").cast(int), "model", "test"))
     ivkit("calibrate", "train", "scores", "--trials", "trials", "-o", "model.npz")
     write_arrays(
         "damaged.npz", "calibration", read_arrays("model.npz", "calibration") | {"calibration/weights": np.nan}

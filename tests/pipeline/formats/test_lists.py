@@ -124,6 +124,19 @@ def test_the_column_that_says_target_is_the_label(saved):
     assert read_trials(saved("a b 0 target\na c 1 nontarget\n"))["target"].to_list() == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("utt1 utt2 target\nutt3 utt4 nontarget\n", 2),
+        ("utt1 utt2 target\nutt3 utt4 0\n", 1),
+        ("model test target\nmodel1 test1 nontarget\n", 1),
+        ("model test target room\na b nontarget quiet\n", 1),
+    ],
+)
+def test_a_first_line_that_could_be_a_header_or_a_trial(saved, text, count):
+    assert read_trials(saved(text)).height == count
+
+
 def test_repeated_trials_are_read_and_counted(saved):
     trials = read_trials(saved(KALDI + "zoë 007 imp\n"))
     assert trials.height == 4 and trial_notes(trials)[0].startswith("1 lines repeat")
