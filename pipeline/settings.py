@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from ..errors import InputError
 from ..features import FrontEnd
 from ..ivector.extractor import MAX_DIM
 from ..plda import Rule
+from ..plda.options import Auto, Options, check_options
 from ..ubm.model import MAX_COMPONENTS
 
 
@@ -42,22 +43,20 @@ class IvectorSettings(Section):
     exact_iterations: int = Field(default=1, ge=0)
 
 
-class PldaSettings(Section):
-    scorer: Literal["plda", "cosine", "gmm-ubm"] = "plda"
+class PldaSettings(Section, Options):  # pyright: ignore[reportGeneralTypeIssues]
+    """The back end's `Options`, with the papers' values where it would choose its own, and how to score with it."""
+
+    scorer: Literal["plda", "cosine", "gmm-ubm"] = "plda"  # pyright: ignore[reportIncompatibleVariableOverride]
+    whiten: bool | float | Auto = True
+    shrinkage: float | Auto = 0.0
+    within_shrinkage: float | Auto = 0.0
     rule: Rule = "ivector-average"
-    center: bool = True
-    whiten: bool = True
-    length_norm: bool = True
-    lda_dim: PositiveInt | None = None
-    reduce_dim: PositiveInt | None = None
-    rank: PositiveInt | None = None
-    iterations: PositiveInt = 10
-    shrinkage: float = Field(default=0.0, ge=0, le=1)
-    within_shrinkage: float = Field(default=0.0, ge=0, le=1)
-    renormalize: bool = False
-    normalization: Literal["none", "s-norm", "adaptive"] = "none"
-    cohort_top: int = Field(default=200, ge=2)
     relevance: PositiveFloat = 16.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_options(self, "plda.")
+        return self
 
 
 class EvaluationSettings(Section):

@@ -1,259 +1,225 @@
 """The back end as a scikit-learn estimator."""
 
 import json
-from collections.abc import Mapping
-from numbers import Integral
-from typing import Literal, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..errors import InputError
 from .channels import channel_weights
-from .enrollment import Rule, starts_of
-from .model import PLDA
+from .domain import Domain
+from .moments import Moments, blocks
 from .normalization import sample_cohort
+from .options import Options, check_options
 from .preprocessing import Preprocessing
 from .projection import learn_projection
-from .trained import PerModel, TrainedBackend
+from .selection import choose, places_in_group
+from .trained import TrainedBackend
 from .training import train_multichannel, train_plda
-from .validation import as_vectors, check_choice, check_fraction, damaged
+from .validation import as_codes, check_choice, check_usable, damaged
 
 MAX_DIM = 8192
 # `score` compares all pairs among at most this many vectors, and this many of each speaker.
 SCORED_VECTORS, SCORED_PER_SPEAKER = 2000, 20
 
 
-class Backend(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+@dataclass(kw_only=True, eq=False, repr=False)
+class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=None):
     """Preprocessing, PLDA or cosine scoring, and score normalisation, for i-vectors or any other embeddings.
 
-    The order is: centre, LDA or reduction by PLDA, whiten, unit length, score, normalise.
+    The order is: centre, LDA or reduction by PLDA, whiten, unit length, score, normalise. The parameters are the
+    fields of `Options`, and `progressive`, which trains multi-channel PLDA from clean telephone speech outwards.
 
-    center, whiten, length_norm: switch each of those steps.
-    lda_dim: dimensions after LDA; at most the number of speakers minus one.
-    reduce_dim: dimensions after reduction by PLDA (Villalba et al., 2013); lowered to what the speakers allow.
-    rank: of PLDA's speaker subspace; None is as high as the speakers allow.
-    iterations: rounds of EM, each with a minimum-divergence step.
-    shrinkage, within_shrinkage: from 0 to 1, how far the between-speaker and within-speaker covariances move towards
-        a scaled identity. The first helps most when speakers are few, and makes the rank full.
-    renormalize: restore the length of the averaged vector under the rule "ivector-average".
-    progressive: train multi-channel PLDA from clean telephone speech outwards.
-    normalization: "s-norm" over the whole cohort, or "adaptive" over each side's `cohort_top` highest scores.
+    `whiten`, `shrinkage` and `within_shrinkage` lie between 0 and 1. By default they are "auto", and `fit` chooses them
+    by cross-validation. `whiten=True, shrinkage=0, within_shrinkage=0` is the back end of the papers.
 
-    After `fit`, `trained_` is the model, and `notes_` reports the rank, regularisation and limited sizes.
+    After `fit`, `trained_` is the model, `chosen_` holds the values that replaced "auto", and `notes_` reports those,
+    the rank and any regularisation.
     """
 
-    trained_: TrainedBackend
-
-    def __init__(
-        self,
-        *,
-        center: bool = True,
-        whiten: bool = True,
-        length_norm: bool = True,
-        lda_dim: int | None = None,
-        reduce_dim: int | None = None,
-        rank: int | None = None,
-        iterations: int = 10,
-        shrinkage: float = 0.0,
-        within_shrinkage: float = 0.0,
-        scorer: Literal["plda", "cosine"] = "plda",
-        renormalize: bool = False,
-        progressive: bool = False,
-        normalization: Literal["none", "s-norm", "adaptive"] = "none",
-        cohort_top: int = 200,
-    ) -> None:
-        self.center = center
-        self.whiten = whiten
-        self.length_norm = length_norm
-        self.lda_dim = lda_dim
-        self.reduce_dim = reduce_dim
-        self.rank = rank
-        self.iterations = iterations
-        self.shrinkage = shrinkage
-        self.within_shrinkage = within_shrinkage
-        self.scorer = scorer
-        self.renormalize = renormalize
-        self.progressive = progressive
-        self.normalization = normalization
-        self.cohort_top = cohort_top
+    progressive: bool = False
 
     def fit(
         self,
         vectors: ArrayLike,
-        speakers: ArrayLike,
+        y: ArrayLike | None = None,
         channels: ArrayLike | None = None,
         cohort: ArrayLike | None = None,
+        *,
+        sessions: ArrayLike | None = None,
+        cohort_speakers: ArrayLike | None = None,
     ) -> Self:
-        """Train on (count, dim) vectors and their (count,) speaker labels.
+        """Train on (count, dim) vectors and their (count,) speaker labels `y`. Cosine scoring can do without labels.
 
+        `sessions` (count,) labels the recordings, so that the automatic choice compares vectors across sessions only.
+        A degraded copy of an utterance belongs to the session of its original.
         `channels`, as (count,) labels or (count, channels) probabilities, makes the PLDA multi-channel.
         `cohort` is (count, dim), for score normalisation; without it, a sample of the training vectors serves.
+        `cohort_speakers` labels a given cohort, which lets its own speakers be enrolled.
         """
-        self._check_parameters()
-        vectors = as_vectors(vectors, "training vectors")
+        check_choice("scorer", self.scorer, ("plda", "cosine"))
+        check_choice("normalization", self.normalization, ("none", "s-norm", "adaptive"))
+        check_options(self)
+        vectors = self._validated(vectors, "training vectors", reset=True)
         count, dim = vectors.shape
-        if count < 2:
-            raise InputError(f"the back end needs at least 2 training vectors, and has {count}. Add vectors.")
         if dim > MAX_DIM:
             raise InputError(f"the vectors have {dim} dimensions, and the limit is {MAX_DIM}. Is each vector a row?")
-        codes, notes = _speaker_codes(speakers, count), []
-        projection = learn_projection(
-            vectors,
-            codes,
-            notes,
-            whiten=self.whiten,
-            lda_dim=self.lda_dim,
-            reduce_dim=self.reduce_dim,
-            iterations=self.iterations,
-        )
-        mean = vectors.mean(axis=0) if self.center else np.zeros(dim)
-        preprocessing = Preprocessing(mean, projection, bool(self.length_norm))
-        members = None
-        if self.normalization != "none":
-            members = preprocessing(sample_cohort(vectors) if cohort is None else as_vectors(cohort, "cohort", dim))
-            if len(members) < 2:
-                raise InputError(f"the cohort needs at least 2 vectors, and has {len(members)}. Give hundreds.")
+        if y is None and self._needs_speakers:
+            raise InputError("this back end requires y to be passed, but the target y is None. Give speaker labels.")
+        speakers = np.arange(count) if y is None else as_codes(y, "speaker", count)
         if self.scorer == "plda":
-            _check_speakers_vary(vectors, codes)
-        self.trained_ = TrainedBackend(
-            preprocessing=preprocessing,
-            plda=self._train(preprocessing(vectors), codes, channels, notes) if self.scorer == "plda" else None,
-            center=self.center,
-            renormalize=self.renormalize,
-            cohort=members,
+            _check_speakers_vary(vectors, speakers)
+        if sessions is not None:  # Two speakers may each have a session "1".
+            sessions = speakers * count + as_codes(sessions, "session", count)
+
+        chosen, report = choose(self, vectors, speakers, sessions, self._train_fold)
+        values = self.get_params() | chosen
+        trained = self._train(vectors, speakers, values["whiten"], channels)
+        if cohort is None:
+            cohort, cohort_speakers = sample_cohort(vectors), sample_cohort(speakers)
+        if self.normalization != "none":
+            trained = trained.with_cohort(cohort, cohort_speakers)
+        self.trained_ = replace(
+            trained,
+            plda=trained.plda and trained.plda.shrink(values["shrinkage"], values["within_shrinkage"]),
             cohort_top=self.cohort_top if self.normalization == "adaptive" else 0,
             parameters=json.dumps(self.get_params(), default=lambda number: number.item()),
-            notes=tuple(notes),
+            chosen=chosen,
+            notes=(*trained.notes, report) if chosen else trained.notes,
         )
         return self
 
-    def _train(self, vectors: np.ndarray, speakers: np.ndarray, channels: ArrayLike | None, notes: list[str]) -> PLDA:
-        weights = None if channels is None else channel_weights(channels, len(vectors))
-        if weights is None or weights.shape[1] == 1:
-            model = train_plda(vectors, speakers, self.rank, self.iterations, notes)
-        else:
-            model = train_multichannel(
-                vectors, speakers, weights, self.rank, self.iterations, notes, progressive=self.progressive
-            )
-        return model.shrink(self.shrinkage, self.within_shrinkage)
+    @property
+    def _needs_speakers(self) -> bool:
+        return bool(self.scorer == "plda" or self.lda_dim or self.reduce_dim)
 
-    def _check_parameters(self) -> None:
-        check_choice("scorer", self.scorer, ("plda", "cosine"))
-        check_choice("normalization", self.normalization, ("none", "s-norm", "adaptive"))
-        check_fraction("shrinkage", self.shrinkage)
-        check_fraction("within_shrinkage", self.within_shrinkage)
-        sizes = {name: 1 for name in ("lda_dim", "reduce_dim", "rank") if getattr(self, name) is not None}
-        for name, least in {**sizes, "iterations": 0, "cohort_top": 2}.items():
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or value < least:
-                raise InputError(f"{name} is {value!r}, but must be a whole number of at least {least}.")
-        if self.lda_dim and self.reduce_dim:
-            raise InputError("lda_dim and reduce_dim are two ways to reduce the dimension. Set only one.")
+    def _train(
+        self, vectors: np.ndarray, speakers: np.ndarray, whiten: float, channels: ArrayLike | None = None
+    ) -> TrainedBackend:
+        """The preprocessing and the PLDA model, without shrinkage or a cohort."""
+        raw, notes = Moments.of(vectors, speakers if self._needs_speakers else np.zeros_like(speakers)), []
+        projection = learn_projection(
+            raw, notes, whiten=whiten, lda_dim=self.lda_dim, reduce_dim=self.reduce_dim, iterations=self.iterations
+        )
+        mean = raw.mean if self.center else np.zeros_like(raw.mean)
+        preprocessing = Preprocessing(mean, projection, bool(self.length_norm))
+        weights = None if channels is None else channel_weights(channels, len(vectors))
+        if self.scorer == "cosine":
+            plda = None
+        elif weights is None or weights.shape[1] == 1:
+            plda = train_plda(Moments.of(vectors, speakers, preprocessing), self.rank, self.iterations, notes)
+        else:
+            plda = train_multichannel(
+                preprocessing(vectors),
+                speakers,
+                weights,
+                self.rank,
+                self.iterations,
+                notes,
+                progressive=self.progressive,
+            )
+        return TrainedBackend(
+            preprocessing=preprocessing,
+            plda=plda,
+            center=self.center,
+            renormalize=self.renormalize,
+            domain=Domain.around(raw.mean, raw.covariance, raw.count),
+            notes=tuple(notes),
+        )
+
+    def _train_fold(self, vectors: np.ndarray, speakers: np.ndarray, whiten: float) -> TrainedBackend:
+        lda_dim = self.lda_dim and min(self.lda_dim, int(speakers.max()))
+        return replace(self, lda_dim=lda_dim)._train(vectors, speakers, whiten)
+
+    def _validated(self, vectors: Any, name: str, *, reset: bool = False) -> np.ndarray:
+        """Float32 vectors stay as they are, since a million of them should not be copied."""
+        if not reset:
+            check_is_fitted(self)
+        checks = {"dtype": (np.float64, np.float32), "ensure_all_finite": False, "ensure_min_samples": 2 * reset}
+        try:
+            array = np.asarray(validate_data(self, vectors, reset=reset, **checks))
+        except ValueError as error:
+            raise InputError(f"the {name} must be a (count, dim) array of numbers. {error}") from None
+        return check_usable(array, name)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._needs_speakers
+        return tags
 
     @property
     def notes_(self) -> list[str]:
         return list(self.trained_.notes)
 
+    @property
+    def chosen_(self) -> dict[str, float]:
+        return dict(self.trained_.chosen)
+
+    @property
+    def score_matrix(self) -> Callable[..., np.ndarray]:
+        """`TrainedBackend.score_matrix` of the fitted model: every model against every test."""
+        return self.trained_.score_matrix
+
+    @property
+    def score_pairs(self) -> Callable[..., np.ndarray]:
+        """`TrainedBackend.score_pairs` of the fitted model: a list of trials."""
+        return self.trained_.score_pairs
+
     def transform(self, vectors: ArrayLike) -> np.ndarray:
         """The (count, new dim) preprocessed vectors. The scoring methods take raw ones."""
+        vectors = self._validated(vectors, "vectors")
         return self.trained_.transform(vectors)
 
-    def score_matrix(
-        self,
-        enrollments: PerModel,
-        tests: ArrayLike,
-        *,
-        rule: Rule = "ivector-average",
-        enroll_channels: PerModel | None = None,
-        test_channels: ArrayLike | None = None,
-    ) -> np.ndarray:
-        """(models, tests) scores; natural-log likelihood ratios, unless by cosine or normalised.
-
-        `enrollments` has an (n, dim) array for each model, or is one (models, dim) array. `tests` is (tests, dim).
-        `enroll_channels` has (n,) labels or (n, channels) probabilities for each model, and `test_channels` the same
-        for the tests. Without them multi-channel PLDA infers the channel from the vector.
-        """
-        return self.trained_.score_matrix(
-            enrollments, tests, rule=rule, enroll_channels=enroll_channels, test_channels=test_channels
-        )
-
-    def score_pairs(
-        self,
-        enrollments: PerModel,
-        tests: ArrayLike,
-        model_index: ArrayLike,
-        test_index: ArrayLike,
-        *,
-        rule: Rule = "ivector-average",
-        enroll_channels: PerModel | None = None,
-        test_channels: ArrayLike | None = None,
-    ) -> np.ndarray:
-        """`score_matrix(...)[model_index, test_index]`, without ever holding the matrix."""
-        return self.trained_.score_pairs(
-            enrollments,
-            tests,
-            model_index,
-            test_index,
-            rule=rule,
-            enroll_channels=enroll_channels,
-            test_channels=test_channels,
-        )
-
-    def score(self, vectors: ArrayLike, speakers: ArrayLike) -> float:
-        """One minus the EER over pairs of `vectors`, so that model selection can maximise it."""
+    def score(self, vectors: ArrayLike, y: ArrayLike) -> float:
+        """One minus the EER over pairs of `vectors` with the speaker labels `y`, for model selection to maximise."""
         from sklearn.metrics import roc_curve
 
-        vectors = as_vectors(vectors, "vectors")
-        codes = _speaker_codes(speakers, len(vectors))
+        vectors = self._validated(vectors, "vectors")
+        codes = as_codes(y, "speaker", len(vectors))
         order = np.argsort(codes, kind="stable")
-        place_in_speaker = np.arange(len(codes)) - starts_of(np.bincount(codes))[codes[order]]
-        chosen = order[place_in_speaker < SCORED_PER_SPEAKER][:SCORED_VECTORS]
-        first, second = np.triu_indices(len(chosen), 1)
-        targets = codes[chosen][first] == codes[chosen][second]
+        used = order[places_in_group(codes[order]) < SCORED_PER_SPEAKER][:SCORED_VECTORS]
+        first, second = np.triu_indices(len(used), 1)
+        targets = codes[used][first] == codes[used][second]
         if targets.all() or not targets.any():
             raise InputError("scoring needs at least 2 speakers, and one of them twice. Use larger folds.")
-        false_alarms, hits, _ = roc_curve(targets, self.score_pairs(vectors[chosen], vectors[chosen], first, second))
+        false_alarms, hits, _ = roc_curve(targets, self.score_pairs(vectors[used], vectors[used], first, second))
         return float(np.interp(1, false_alarms + hits, hits))
 
-    def adapt(self, vectors: ArrayLike, *, within_share: float = 0.75, between_share: float = 0.25) -> Self:
-        """A copy adapted to (count, dim) unlabelled vectors of a new domain.
-
-        They give the new mean and the new cohort. Where they vary more than PLDA expects, these shares of the excess
-        go to the within-speaker and between-speaker covariances.
-        """
-        adapted = type(self)(**self.get_params())
-        adapted.trained_ = self.trained_.adapt(vectors, within_share=within_share, between_share=between_share)
-        return adapted
+    def adapt(self, vectors: ArrayLike, **options: Any) -> Self:
+        """A copy that is adapted to (count, dim) vectors of a new domain. `TrainedBackend.adapt` has the options."""
+        return replace(self)._holding(self.trained_.adapt(vectors, **options))
 
     def state(self) -> dict[str, np.ndarray]:
+        """The fitted model as named arrays, for `from_state`."""
         return self.trained_.state()
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
+        """The fitted estimator whose `state` this is."""
         trained = TrainedBackend.from_state(state)
         try:
-            backend = cls(**json.loads(trained.parameters))
+            return cls(**json.loads(trained.parameters))._holding(trained)
         except (RecursionError, TypeError, ValueError):
             raise damaged("parameters") from None
-        backend.trained_ = trained
-        return backend
 
-
-def _speaker_codes(speakers: ArrayLike, count: int) -> np.ndarray:
-    labels = np.asarray(speakers)
-    if labels.shape != (count,):
-        raise InputError(f"the speaker labels have the shape {labels.shape}. Give one for each of {count} vectors.")
-    if (absent := np.array([label is None or label != label for label in labels.tolist()], bool)).any():
-        raise InputError(f"vector {absent.argmax()} has no speaker label. Give it one, or leave it out.")
-    return np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[1]
+    def _holding(self, trained: TrainedBackend) -> Self:
+        self.trained_, self.n_features_in_ = trained, trained.input_dim
+        return self
 
 
 def _check_speakers_vary(vectors: np.ndarray, speakers: np.ndarray) -> None:
     """Copies of one recording would pass for a speaker who never varies."""
     first = np.unique(speakers, return_index=True)[1]
-    if len(first) < len(vectors) and np.array_equal(vectors, vectors[first[speakers]]):
+    copies = (np.array_equal(vectors[rows], vectors[first[speakers[rows]]]) for rows in blocks(vectors))
+    if len(first) < len(vectors) and all(copies):
+        if (vectors[first] == vectors[0]).all():
+            raise InputError(f"all {len(vectors)} training vectors are the same. Check how they were extracted.")
         raise InputError(
             f"each of the {len(first)} training speakers has only copies of one vector. Add other recordings."
         )

@@ -4,7 +4,8 @@ import numpy as np
 
 from ..errors import InputError
 from .model import falling_eigh, towards_identity
-from .subspace import VECTORS_PER_DIM, find_subspace
+from .moments import Moments
+from .subspace import find_subspace, identity_share
 from .training import train_plda
 
 # Directions with less of the variance than this hold only the rounding errors of float32 or of printed numbers.
@@ -12,20 +13,19 @@ RANK_TOLERANCE = 1e-10
 
 
 def learn_projection(
-    vectors: np.ndarray,
-    speakers: np.ndarray,
+    moments: Moments,
     notes: list[str],
     *,
-    whiten: bool,
+    whiten: float,
     lda_dim: int | None,
     reduce_dim: int | None,
     iterations: int,
 ) -> np.ndarray:
-    """The (dim, new dim) projection for (count, dim) vectors with (count,) speaker codes."""
-    count, dim = vectors.shape
-    centred = vectors - vectors[0]  # Makes a constant column exactly zero, which subtracting its mean may not.
-    centred -= centred.mean(axis=0)
-    covariance = centred.T @ centred / count
+    """The (dim, new dim) projection for vectors with these moments.
+
+    A `whiten` under 1 whitens a mix of that share of the covariance with a scaled identity.
+    """
+    count, dim, covariance = moments.count, len(moments.mean), moments.covariance
     whitener = _whitener(covariance)
     rank = whitener.shape[1]
     if rank == 0:
@@ -37,19 +37,18 @@ def learn_projection(
     if rank < dim < count:
         projection = np.linalg.qr(covariance @ whitener).Q
     if lda_dim is not None:
-        projection = projection @ _lda(centred @ projection, speakers, lda_dim, notes)
+        projection = projection @ _lda(moments.project(projection), lda_dim, notes)
     if reduce_dim is not None:
         # Each vector becomes its own speaker factor's posterior mean.
-        space = train_plda(centred @ projection, speakers, reduce_dim, iterations, notes, "Reduction by PLDA").space
+        space = train_plda(moments.project(projection), reduce_dim, iterations, notes, "Reduction by PLDA").space
         projection = projection @ (space.projections[0] / (1 + space.psi))
     if not whiten:
         return projection
     kept = projection.shape[1]
-    missing = max(VECTORS_PER_DIM * kept - (count - 1), 0)
-    if not missing and lda_dim is None and reduce_dim is None:
+    share = max(identity_share(count, kept), 1 - whiten)
+    if not share and lda_dim is None and reduce_dim is None:
         return whitener
-    share = missing / (count + missing)
-    if missing:
+    if share > 1 - whiten:
         notes.append(
             f"Whitening in {kept} dimensions: {count} vectors are few, so their covariance is regularised "
             f"({100 * share:.1f} % scaled identity)."
@@ -67,8 +66,8 @@ def _whitener(covariance: np.ndarray) -> np.ndarray:
     return scales[:, None] * directions[:, kept] / np.sqrt(values[kept])
 
 
-def _lda(vectors: np.ndarray, speakers: np.ndarray, lda_dim: int, notes: list[str]) -> np.ndarray:
-    space = find_subspace(vectors, speakers, "LDA", notes)
+def _lda(moments: Moments, lda_dim: int, notes: list[str]) -> np.ndarray:
+    space = find_subspace(moments, "LDA", notes)
     limit, count = space.projection.shape[1], len(space.counts)
     if lda_dim > limit:
         cause, remedy = (

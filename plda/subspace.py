@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
+from .moments import Moments
 from .validation import is_positive_definite
 
 # A covariance estimated from fewer vectors per dimension than this is made up to that number with a scaled identity.
@@ -28,17 +29,15 @@ class SpeakerSubspace:
     pseudo_count: float  # the number of imagined vectors that regularise `within`
 
 
-def speaker_sums(vectors: np.ndarray, speakers: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(speakers, dim) weighted sums of the vectors of each speaker code."""
-    from scipy.sparse import csr_array  # Scoring loads this module too, and starts faster without SciPy.
+def identity_share(count: int, dim: int) -> float:
+    """The share of a scaled identity that makes up for what `count` vectors lack to estimate a covariance."""
+    missing = max(VECTORS_PER_DIM * dim - (count - 1), 0)
+    return missing / (count + missing)
 
-    return csr_array((weights, (speakers, np.arange(len(speakers))))) @ vectors
 
-
-def find_subspace(vectors: np.ndarray, speakers: np.ndarray, stage: str, notes: list[str]) -> SpeakerSubspace:
-    """`vectors` is (count, dim) and `speakers` holds (count,) codes from 0 up. `stage` names the caller in notes."""
-    count, dim = vectors.shape
-    counts = np.bincount(speakers).astype(np.float64)
+def find_subspace(moments: Moments, stage: str, notes: list[str]) -> SpeakerSubspace:
+    """`stage` names the caller in notes and errors."""
+    count, dim, counts, means = moments.count, len(moments.mean), moments.counts, moments.offsets
     if len(counts) < 2:
         raise InputError(f"{stage} needs at least 2 training speakers, and has {len(counts)}. Add speakers.")
     freedom = count - len(counts)
@@ -47,13 +46,9 @@ def find_subspace(vectors: np.ndarray, speakers: np.ndarray, stage: str, notes: 
             f"each of the {count} training speakers has one recording, so {stage} cannot learn how a speaker varies. "
             "Check the speaker labels, add recordings, or score by cosine without LDA."
         )
-    means = speaker_sums(vectors, speakers, np.ones(count)) / counts[:, None]
-    residuals = vectors - means[speakers]
-    scatter = residuals.T @ residuals
-    mean = counts @ means / count
-    means -= mean
     weighted = means * np.sqrt(counts)[:, None]
     between = weighted.T @ weighted
+    scatter = moments.scatter - between
 
     pseudo_count, cause = VECTORS_PER_DIM * dim - freedom, f"{count} vectors of {len(counts)} speakers are few"
     if pseudo_count < SINGULAR_SHARE * count and not is_positive_definite(scatter - 1e-9 * (scatter + between)):
@@ -68,6 +63,7 @@ def find_subspace(vectors: np.ndarray, speakers: np.ndarray, stage: str, notes: 
         )
     within = scatter / (count + pseudo_count)
     whitener = np.linalg.inv(np.linalg.cholesky(within)).T
-    directions = np.linalg.svd(weighted @ whitener, full_matrices=False).Vh[: len(counts) - 1]
+    root = np.linalg.qr(weighted, mode="r")  # The same directions, from no more rows than dimensions.
+    directions = np.linalg.svd(root @ whitener, full_matrices=False).Vh[: len(counts) - 1]
     projection = whitener @ directions.T
-    return SpeakerSubspace(mean, within, projection, counts, means @ projection, pseudo_count)
+    return SpeakerSubspace(moments.mean, within, projection, counts, means @ projection, pseudo_count)

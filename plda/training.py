@@ -8,31 +8,30 @@ from ..errors import InputError
 from .channels import NOISE_LEVELS
 from .em import Statistics, em_round
 from .model import PLDA
-from .subspace import find_subspace, speaker_sums
+from .moments import Moments, speaker_sums
+from .subspace import find_subspace
 
 # A channel with fewer vectors per dimension is made up to this number with the covariance that it starts from.
 CHANNEL_VECTORS_PER_DIM = 5
 
 
-def train_plda(
-    vectors: np.ndarray, speakers: np.ndarray, rank: int | None, iterations: int, notes: list[str], stage: str = "PLDA"
-) -> PLDA:
-    """Plain PLDA from (count, dim) vectors and (count,) speaker codes. `rank` None is as high as the data allow.
+def train_plda(moments: Moments, rank: int | None, iterations: int, notes: list[str], stage: str = "PLDA") -> PLDA:
+    """Plain PLDA. `rank` None is as high as the data allow.
 
     Outside the span of the speaker means the likelihood is highest with no loading and the within-speaker scatter,
     so EM runs in that span alone: with 70 speakers, in 69 dimensions and not 600.
     """
-    space = find_subspace(vectors, speakers, stage, notes)
+    space = find_subspace(moments, stage, notes)
     counts, means = space.counts, space.speaker_means
-    limit, dim = means.shape[1], vectors.shape[1]
+    limit, dim = means.shape[1], len(moments.mean)
     if (rank or dim) > limit:
         notes.append(
             f"{stage} has rank {limit}, not {rank or dim}: the most for {len(counts)} speakers in {dim} dimensions."
         )
     identity, sums = np.eye(limit), means * counts[:, None]
-    scatter = (len(vectors) + space.pseudo_count) * identity + means.T @ sums
+    scatter = (moments.count + space.pseudo_count) * identity + means.T @ sums
     statistics = Statistics(counts[:, None], sums[:, None], scatter[None], np.array([space.pseudo_count]))
-    model = PLDA.plain(np.zeros(limit), np.diag(np.sqrt(counts @ means**2 / len(vectors)))[:, :rank], identity)
+    model = PLDA.plain(np.zeros(limit), np.diag(np.sqrt(counts @ means**2 / moments.count))[:, :rank], identity)
     for _ in range(iterations):
         model = em_round(model, statistics, np.array([0]))
     basis = space.within @ space.projection
@@ -62,7 +61,8 @@ def train_multichannel(
     if not first.any():
         raise InputError("progressive training starts from channel 0 (clean telephone), which has no vectors.")
     codes = np.unique(speakers[first], return_inverse=True)[1]
-    plain = train_plda(vectors[first], codes, rank, iterations, notes, "PLDA of channel 0" if progressive else "PLDA")
+    stage = "PLDA of channel 0" if progressive else "PLDA"
+    plain = train_plda(Moments.of(vectors[first], codes), rank, iterations, notes, stage)
     copies = np.zeros_like(channels)
     model = PLDA(plain.means[copies], plain.loading, plain.covariances[copies], weights.mean(axis=0))
 

@@ -24,6 +24,11 @@ def as_vectors(vectors: ArrayLike, name: str, dim: int | None = None) -> np.ndar
             f"the {name} have {array.shape[1]} dimensions, but the model was trained on {dim}. "
             "Use those of the same extractor, or train the model again."
         )
+    return check_usable(array, name)
+
+
+def check_usable(array: np.ndarray, name: str) -> np.ndarray:
+    """The (count, dim) `array`, unless a row holds NaN or an absurd value."""
     if (row := first_unusable_row(array)) is not None:
         raise InputError(
             f"row {row} of the {name} holds NaN, infinity or a value beyond {MAX_MAGNITUDE:g}. Remove or mend it."
@@ -35,7 +40,25 @@ def first_unusable_row(array: np.ndarray) -> int | None:
     """The first row of a 2-D array with NaN or a value beyond `MAX_MAGNITUDE`."""
     if array.size == 0 or (float(array.min()) >= -MAX_MAGNITUDE and float(array.max()) <= MAX_MAGNITUDE):
         return None
-    return int(np.argmin((np.abs(array) <= np.float64(MAX_MAGNITUDE)).all(axis=1)))
+    return int(np.argmin(peaks(array) <= MAX_MAGNITUDE))
+
+
+def peaks(array: np.ndarray) -> np.ndarray:
+    """The largest magnitude in each row of a 2-D array, or NaN if the row holds one. The array is not copied."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.maximum(array.max(axis=1).astype(np.float64), -array.min(axis=1).astype(np.float64))
+
+
+def as_codes(labels: ArrayLike, name: str, count: int) -> np.ndarray:
+    """(count,) codes from 0 up, for labels of any type. `name` says in messages what they label."""
+    array = np.asarray(labels)
+    if array.shape != (count,):
+        raise InputError(f"the {name} labels have the shape {array.shape}. Give one for each of {count} vectors.")
+    if array.dtype.kind in "fO":
+        absent = np.array([label is None or label != label for label in array.tolist()], bool)
+        if absent.any():
+            raise InputError(f"vector {absent.argmax()} has no {name} label. Give it one, or leave it out.")
+    return np.unique(array.astype(str) if array.dtype == object else array, return_inverse=True)[1]
 
 
 def as_indices(indices: ArrayLike, name: str, size: int) -> np.ndarray:
@@ -67,9 +90,9 @@ def stored_array(state: Mapping[str, np.ndarray], key: str, *shape: int | None) 
     return array.astype(np.float64, copy=False)
 
 
-def stored_covariances(state: Mapping[str, np.ndarray], key: str, count: int, dim: int) -> np.ndarray:
-    """The (count, dim, dim) positive definite matrices `key` of a stored model."""
-    matrices = stored_array(state, key, count, dim, dim)
+def stored_covariances(state: Mapping[str, np.ndarray], key: str, *shape: int) -> np.ndarray:
+    """The positive definite matrices `key` of a stored model. `shape` is (dim,) for one, or (count, dim)."""
+    matrices = stored_array(state, key, *shape, shape[-1])
     matrices = (matrices + matrices.mT) / 2
     if not is_positive_definite(matrices):
         raise damaged(key)

@@ -1,10 +1,16 @@
 """`ivkit backend`: PLDA and cosine scoring for embeddings of any origin."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal, cast, get_args
 
 import typer
 from typer import Argument, Option
+
+from ...errors import InputError
+from ...plda.options import AUTOMATIC, Options
 
 app = typer.Typer(help="Train, adapt, score and export a back end for any embeddings.", no_args_is_help=True)
 
@@ -13,51 +19,46 @@ Vectors = Annotated[Path, Argument(help="Vectors: .npz with 'ids' and 'vectors',
 Missing = Annotated[Literal["error", "skip"], Option(help="What to do about an utterance that has no vector.")]
 
 
+def _share(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
+def _with_backend_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Options` in place of the command's `**options`."""
+    *parameters, _ = inspect.signature(command).parameters.values()
+    for field in fields(Options):
+        (kind, text), default, more = get_args(field.type), field.default, {}
+        if field.name == "whiten":  # A pair of flags, of which neither means "auto".
+            kind, default, more = bool | None, None, {"show_default": "auto"}
+        elif field.name in AUTOMATIC:
+            kind, more = str, {"parser": _share, "metavar": "SHARE|auto"}
+        annotation = Annotated[kind, Option(help=text, **more)]
+        parameters.append(
+            inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        )
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    cast(Any, command).__signature__ = inspect.Signature(parameters)
+    return command
+
+
 @app.command()
+@_with_backend_options
 def train(
     vectors: Vectors,
     utt2spk: Annotated[Path, Argument(help="Lines of 'utterance speaker'. Other vectors are left out.")],
     model: Annotated[Path, Argument(help="The back end to write (.npz).")],
-    scorer: Annotated[Literal["plda", "cosine"], Option(help="How to compare vectors.")] = "plda",
-    center: Annotated[bool, Option(help="Subtract the training mean.")] = True,
-    whiten: Annotated[bool, Option(help="Make the training covariance the identity.")] = True,
-    length_norm: Annotated[bool, Option(help="Scale each vector to unit length.")] = True,
-    lda_dim: Annotated[int | None, Option(help="Reduce to this dimension by LDA.")] = None,
-    reduce_dim: Annotated[int | None, Option(help="Reduce to this dimension by PLDA.")] = None,
-    rank: Annotated[int | None, Option(help="Of the speaker subspace; by default as high as possible.")] = None,
-    iterations: Annotated[int, Option(help="Rounds of EM.")] = 10,
-    shrinkage: Annotated[float, Option(help="0 to 1, of the between-speaker covariance. For few speakers.")] = 0.0,
-    within_shrinkage: Annotated[float, Option(help="0 to 1, of the within-speaker covariance.")] = 0.0,
-    renormalize: Annotated[bool, Option(help="Restore the length of an averaged enrolment vector.")] = False,
-    normalization: Annotated[Literal["none", "s-norm", "adaptive"], Option(help="Of the scores.")] = "none",
     cohort: Annotated[Path | None, Option(help="Vectors to normalise against; by default the training ones.")] = None,
-    cohort_top: Annotated[int, Option(help="The highest cohort scores that adaptive S-norm uses.")] = 200,
     missing: Missing = "error",
+    whiten_share: Annotated[float | None, Option(help="From 0 (--no-whiten) to 1 (--whiten).")] = None,
+    **options: Any,
 ) -> None:
-    """Train a back end on labelled vectors."""
+    """Train a back end on labelled vectors. It chooses the whitening and shrinkage that you do not give."""
     from ..embeddings import train_backend
 
-    notes = train_backend(
-        vectors,
-        utt2spk,
-        model,
-        cohort=cohort,
-        skip_missing=missing == "skip",
-        scorer=scorer,
-        center=center,
-        whiten=whiten,
-        length_norm=length_norm,
-        lda_dim=lda_dim,
-        reduce_dim=reduce_dim,
-        rank=rank,
-        iterations=iterations,
-        shrinkage=shrinkage,
-        within_shrinkage=within_shrinkage,
-        renormalize=renormalize,
-        normalization=normalization,
-        cohort_top=cohort_top,
-    )
-    print(*notes, sep="\n")
+    if whiten_share is not None and options["whiten"] is not None:
+        raise InputError("--whiten-share takes the place of --whiten and --no-whiten. Give only one.")
+    options["whiten"] = next(value for value in (whiten_share, options["whiten"], "auto") if value is not None)
+    print(*train_backend(vectors, utt2spk, model, cohort=cohort, skip_missing=missing == "skip", **options), sep="\n")
 
 
 @app.command()

@@ -38,4 +38,6 @@ def read_backend(path: str | Path) -> StoredBackend:
 
 def write_backend(path: str | Path, stored: StoredBackend) -> None:
     facts = {"fingerprint": stored.fingerprint or "", "training_digests": stored.training_digests}
-    write_arrays(path, "backend", {**nest("backend", stored.backend.state()), **facts})
+    backend = stored.backend
+    version = 1 if backend.cohort_speakers is None and not backend.average_raw else 2
+    write_arrays(path, "backend", {**nest("backend", backend.state()), **facts}, version)

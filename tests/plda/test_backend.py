@@ -7,6 +7,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from ivkit.errors import InputError
 from ivkit.plda import Backend
@@ -14,6 +15,11 @@ from ivkit.plda import Backend
 TRUTH = random_model(np.random.default_rng(0), 12, 12)
 VECTORS, SPEAKERS, _ = draw(np.random.default_rng(1), TRUTH, [8] * 40)
 NEW, NEW_SPEAKERS, _ = draw(np.random.default_rng(2), TRUTH, [4] * 50)
+PAPERS = {"whiten": True, "shrinkage": 0, "within_shrinkage": 0}
+
+
+def fixed(**settings):
+    return Backend(**PAPERS | settings)
 
 
 def self_scores(backend, vectors=NEW):
@@ -22,7 +28,7 @@ def self_scores(backend, vectors=NEW):
 
 @pytest.mark.parametrize("reduction", [{}, {"lda_dim": 5}, {"reduce_dim": 5}])
 def test_preprocessing_centres_whitens_and_normalises(reduction):
-    white = Backend(length_norm=False, **reduction).fit_transform(VECTORS, SPEAKERS)
+    white = fixed(length_norm=False, **reduction).fit_transform(VECTORS, SPEAKERS)
     assert_allclose(white.mean(axis=0), 0, atol=1e-12)
     assert_allclose(np.cov(white.T, bias=True), np.eye(5 if reduction else 12), atol=1e-10)
     assert_allclose(np.linalg.norm(Backend(**reduction).fit_transform(VECTORS, SPEAKERS), axis=1), 1)
@@ -34,14 +40,14 @@ def test_every_step_can_be_switched_off():
 
 
 def test_whitening_alone_leaves_plda_scores_unchanged():
-    plain, white = (Backend(whiten=whiten, length_norm=False).fit(VECTORS, SPEAKERS) for whiten in (False, True))
+    plain, white = (fixed(whiten=whiten, length_norm=False).fit(VECTORS, SPEAKERS) for whiten in (False, True))
     assert_allclose(self_scores(white), self_scores(plain), atol=1e-8)
 
 
 def test_units_of_columns_and_order_of_vectors_do_not_matter():
     units, order = np.logspace(-6, 6, 12), np.random.default_rng(0).permutation(len(VECTORS))
-    changed = Backend().fit(VECTORS[order] * units, SPEAKERS[order].astype(str))
-    assert_allclose(self_scores(changed, NEW * units), self_scores(Backend().fit(VECTORS, SPEAKERS)), atol=1e-7)
+    changed = fixed().fit(VECTORS[order] * units, SPEAKERS[order].astype(str))
+    assert_allclose(self_scores(changed, NEW * units), self_scores(fixed().fit(VECTORS, SPEAKERS)), atol=1e-7)
 
 
 def test_lda_finds_scikit_learns_directions():
@@ -52,7 +58,7 @@ def test_lda_finds_scikit_learns_directions():
 
 def test_reduction_by_plda_gives_the_speaker_factors_posterior_mean():
     settings = {"whiten": False, "length_norm": False}
-    model = Backend(rank=4, **settings).fit(VECTORS, SPEAKERS).trained_.plda
+    model = fixed(rank=4, **settings).fit(VECTORS, SPEAKERS).trained_.plda
     projection = np.linalg.solve(model.covariances[0], model.loading)
     expected = (NEW - VECTORS.mean(axis=0)) @ projection @ np.linalg.inv(np.eye(4) + model.loading.T @ projection)
     reduced = Backend(reduce_dim=4, **settings).fit(VECTORS, SPEAKERS).transform(NEW)
@@ -81,11 +87,9 @@ def test_constant_and_duplicated_columns_change_nothing_and_the_rank_is_reported
         return np.column_stack([vectors, np.full(len(vectors), 0.1), vectors[:, 3]])
 
     settings = {"whiten": whiten, "length_norm": whiten}
-    backend = Backend(**settings).fit(padded(VECTORS), SPEAKERS)
+    backend = fixed(**settings).fit(padded(VECTORS), SPEAKERS)
     assert "rank 12 in 14 dimensions" in backend.notes_[0]
-    assert_allclose(
-        self_scores(backend, padded(NEW)), self_scores(Backend(**settings).fit(VECTORS, SPEAKERS)), atol=1e-7
-    )
+    assert_allclose(self_scores(backend, padded(NEW)), self_scores(fixed(**settings).fit(VECTORS, SPEAKERS)), atol=1e-7)
 
 
 def test_column_that_is_constant_within_speakers_is_regularised():
@@ -106,7 +110,7 @@ def test_any_small_training_set_and_settings_give_finite_scores(seed):
 
 
 def test_cosine_needs_no_repeated_speakers():
-    backend = Backend(scorer="cosine").fit(VECTORS, np.arange(len(VECTORS)))
+    backend = Backend(scorer="cosine").fit(VECTORS, None)
     assert_allclose(self_scores(backend), backend.transform(NEW[:10]) @ backend.transform(NEW).T)
 
 
@@ -120,7 +124,7 @@ def test_cosine_needs_no_repeated_speakers():
         ({}, np.where(np.arange(320)[:, None] == 7, np.inf, VECTORS), SPEAKERS, "row 7 .* infinity"),
         ({}, VECTORS, SPEAKERS[1:], "one for each of 320"),
         ({}, VECTORS[:3], ["a", None, "b"], "vector 1 has no speaker"),
-        ({}, VECTORS[0], SPEAKERS, "shape"),
+        ({}, VECTORS[0], SPEAKERS, "Reshape"),
         ({}, np.ones((2, 9000)), [0, 1], "limit is 8192"),
         ({"lda_dim": 5}, VECTORS[:40], SPEAKERS[:40], "lda_dim is 5, but 5 training speakers allow at most 4"),
         ({"lda_dim": 13}, VECTORS, SPEAKERS, "at most 12"),
@@ -150,6 +154,25 @@ def test_adaptation_lowers_the_eer_after_a_domain_shift():
     assert 1 - backend.score(new, NEW_SPEAKERS) == before
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_passes_scikit_learns_estimator_checks():
+    check_estimator(Backend())
+
+
+def test_training_in_blocks_and_from_float32_gives_the_same_model(monkeypatch):
+    vectors = (VECTORS + 100).astype(np.float32)
+    whole = fixed(lda_dim=8).fit(vectors.astype(np.float64), SPEAKERS)
+    monkeypatch.setattr("ivkit.plda.moments.BLOCK_VALUES", 100)
+    assert_allclose(self_scores(fixed(lda_dim=8).fit(vectors, SPEAKERS), NEW + 100), self_scores(whole, NEW + 100))
+
+
+def test_partial_whitening_whitens_a_mix_with_the_identity():
+    projection = fixed(whiten=0.25).fit(VECTORS, SPEAKERS).trained_.preprocessing.projection
+    covariance = np.cov(VECTORS.T, bias=True)
+    mix = 0.25 * covariance + 0.75 * np.trace(covariance) / 12 * np.eye(12)
+    assert_allclose(projection.T @ mix @ projection, np.eye(12), atol=1e-10)
+
+
 def test_works_in_a_pipeline_with_clone_and_group_folds():
     pipeline = clone(make_pipeline(StandardScaler(), Backend(rank=10)))
     assert cross_val_score(pipeline, VECTORS, SPEAKERS, groups=SPEAKERS, cv=GroupKFold(4)).min() > 0.8
@@ -162,11 +185,13 @@ def test_state_restores_scores_and_parameters(settings):
     backend = Backend(**settings).fit(VECTORS, SPEAKERS, SPEAKERS % 2)
     restored = Backend.from_state(backend.state())
     assert (restored.get_params(), restored.notes_) == (backend.get_params(), backend.notes_)
+    assert restored.chosen_ == backend.chosen_
     assert_allclose(self_scores(restored), self_scores(backend), atol=1e-9)
 
 
 def test_damaged_state_is_named():
     state = Backend(normalization="s-norm").fit(VECTORS, SPEAKERS).state()
+    assert {"cohort_speakers", "domain_mean", "chosen_whiten"} < state.keys()
     for key in state.keys() - {"notes", "parameters"}:
         for wrong in (np.full(state[key].shape, np.nan), np.zeros((0, 3)), np.array("text"), np.ones((13, 2, 2))):
             with pytest.raises(InputError, match="damaged"):

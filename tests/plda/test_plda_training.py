@@ -6,11 +6,11 @@ from plda_reference import draw, equal_error_rate, log_likelihood, random_model
 from ivkit.errors import InputError
 from ivkit.plda import PLDA, Backend, ConditionDetector
 
-RAW = {"center": False, "whiten": False, "length_norm": False}
+RAW = {"center": False, "whiten": False, "length_norm": False, "shrinkage": 0, "within_shrinkage": 0}
 
 
 def train(vectors, speakers, channels=None, **settings):
-    return Backend(**RAW, **settings).fit(vectors, speakers, channels).trained_.plda
+    return Backend(**RAW | settings).fit(vectors, speakers, channels).trained_.plda
 
 
 def total_likelihood(model, vectors, speakers, channels):
