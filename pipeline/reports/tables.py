@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -132,13 +133,16 @@ class Table:
 
     def latex(self, published: "Table | None" = None) -> str:
         """A `table` environment with the label `tab:NAME`. It needs the package booktabs."""
-        header, *rows = map(_latex, (Line(list(self.columns)), *self.lines(published)))
+        lines = self.lines(published)
+        header, rows = _latex(Line(list(self.columns))), [_latex(line) for line in lines[:1]]
+        for above, line in pairwise(lines):
+            rows += [r"\addlinespace[2pt]"] * (above.detail and not line.detail) + [_latex(line)]
         title = re.sub(r"^Table \d+[:.]\s*(.)", lambda start: start[1].upper(), self.caption)  # LaTeX numbers it.
         caption = " ".join(f"{part.removesuffix('.')}." for part in (title, self._sources(published)) if part)
         label = re.sub(r"[^A-Za-z0-9]+", "-", self.name) + "-with-published" * bool(published)
         alignment = "".join("r" if right else "l" for right in self.numeric)
         start = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption.translate(_LATEX)}}}"]
-        start += [rf"\label{{tab:{label}}}", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+        start += [rf"\label{{tab:{label}}}", r"\smallskip", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
         return "\n".join([*start, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
     def files(self, published: "Table | None" = None) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.stats import norm
+from version1 import write
 
 from ivkit.errors import InputError
 from ivkit.evaluation import ScoredTrials, eer
@@ -396,3 +397,15 @@ def test_librispeech_tests_are_long_and_have_their_own_noises(librispeech):
     assert (len(training), len(test), len(training & test)) == (4 + 5, 2 + 3, 0)
     assert {file.split("/")[-2] for file in training} == {file.split("/")[-2] for file in test} == {"babble", "hvac"}
     assert set(with_role(table, "ubm", "extractor")["condition"]) == {"original"}
+
+
+def test_the_counts_and_the_cell_without_noise_are_those_of_version_1(tmp_path):
+    """The babble has changed since, and with it every other cell."""
+    settings = write.RUNS["rajan2014"][1] | {"rajan.tables": [1, 3], "rajan.draws": 0}
+    rajan2014.run(data=write.write_corpus(tmp_path), exp_dir=tmp_path / "exp", settings=settings)
+    tables = json.loads((tmp_path / "exp/results.json").read_text())["tables"]
+    counts = tables["table1"]["numbers"]
+    counts = [number for row in counts[:11] + counts[-3:] for cell in row for number in cell]
+    saved = np.load(Path(write.__file__).with_name("scores.npz"))["rajan2014"]
+    assert counts == saved[:36].tolist()
+    assert tables["table3"]["numbers"][0][1] == pytest.approx(saved[52:54], abs=0.005)  # Saved with two decimals.
