@@ -11,8 +11,7 @@ from ..compiled import compiled
 from ..errors import InputError
 from .samples import as_sound
 
-BLOCK_FRAMES = 512  # The temporaries of a block stay in the processor's cache.
-SEARCH_SAMPLES = 480  # Few enough that NumPy keeps the interpreter lock, which costs more to hand over.
+BLOCK_FRAMES = 1024  # The temporaries of a block stay in the processor's cache.
 SILENT_RATIO = 1e-10  # A frame 100 dB below the loudest is digital silence.
 LOUD_MS = 100.0  # A sound must last this long to set the level of a recording, so that a click does not.
 
@@ -40,16 +39,13 @@ class Frames:
             )
         samples = as_sound(samples)
         self.total = 1 + (len(samples) - self.length) // self.shift
-        start, stop = _sounding_range(samples)
-        self.start, self.samples = start, samples[start:stop]
-        self.power = frame_power(self.samples, self.length, self.shift)
-        peak = float(self.power.max(initial=0))
-        if peak == 0:
+        self.start, stop, self.power, self.live, self.loud = _measure(
+            samples, self.length, self.shift, self.count(LOUD_MS)
+        )
+        if self.loud == 0:
             raise InputError("the audio is digital silence but for less than one frame. Leave it out.")
-        self.span = slice(start // self.shift, start // self.shift + len(self.power))
-        self.live = self.power > peak * SILENT_RATIO
-        rank = -min(self.count(LOUD_MS), np.count_nonzero(self.live))
-        self.loud = float(np.partition(self.power, rank)[rank])
+        self.samples = samples[self.start : stop]
+        self.span = slice(self.start // self.shift, self.start // self.shift + len(self.power))
 
     def count(self, milliseconds: float) -> int:
         """The number of frames, at least 1, that start within a time."""
@@ -107,19 +103,42 @@ def neighbors(values: np.ndarray, reach: int) -> np.ndarray:
     return sliding_window_view(padded, 2 * reach + 1, axis=0)
 
 
-def _sounding_range(samples: np.ndarray) -> tuple[int, int]:
-    """The range left without the zeros and constant runs at both ends."""
-    return _still_samples(samples), len(samples) - _still_samples(samples[::-1])
+@compiled
+def _measure(
+    samples: np.ndarray, length: int, shift: int, loud_frames: int
+) -> tuple[int, int, np.ndarray, np.ndarray, float]:
+    """The range without the zeros and constant runs at both ends; its frames' `power` and `live`; and `loud`.
+
+    One call does it all because threads lose more by passing the interpreter lock around than these steps take.
+    """
+    start, stop = 0, len(samples)
+    while start + 1 < stop and _still(samples[start], samples[start + 1]):
+        start += 1
+    if start + 1 == stop:  # Nothing but isolated clicks and steps.
+        start = 0
+    else:
+        while _still(samples[stop - 2], samples[stop - 1]):
+            stop -= 1
+    power = frame_power(samples[start:stop], length, shift)
+    loudest = np.zeros(loud_frames, np.float32)  # In falling order.
+    for value in power:
+        if value > loudest[-1]:
+            place = loud_frames - 1
+            while place and value > loudest[place - 1]:
+                loudest[place] = loudest[place - 1]
+                place -= 1
+            loudest[place] = value
+    silent, loud, live = loudest[0] * SILENT_RATIO, 0.0, np.empty(len(power), np.bool_)
+    for t in range(len(power)):
+        live[t] = power[t] > silent
+    for value in loudest:
+        loud = value if value > silent else loud
+    return start, stop, power, live, loud
 
 
-def _still_samples(samples: np.ndarray) -> int:
-    """The number before the first two neighbours that differ and are not zero."""
-    for start in range(0, len(samples), SEARCH_SAMPLES):
-        part = samples[start : start + SEARCH_SAMPLES + 1]
-        moving = (part[1:] != part[:-1]) & (part[1:] != 0) & (part[:-1] != 0)
-        if moving.any():
-            return start + int(moving.argmax())
-    return 0
+@compiled
+def _still(sample: float, following: float) -> bool:
+    return sample == following or sample == 0 or following == 0
 
 
 @compiled
