@@ -33,10 +33,9 @@ def publish(
         if verdicts:
             report.add_verdicts(verdicts)
         for table, published in tables:
-            experiment.write_table(table)
-            if published:
-                paths = [experiment.output(f"tables/{name}") for name in table.files(published)]
-                table.write(paths[0].parent, published)
+            for beside in [None, published] if published else [None]:
+                paths = [experiment.output(f"tables/{name}") for name in table.files(beside)]
+                table.write(paths[0].parent, beside)
             report.add_table(table, published)
         for name, figure, caption in figures:
             for suffix in ("png", "pdf"):
