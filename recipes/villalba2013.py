@@ -9,7 +9,7 @@ from ivkit.pipeline import Experiment, Section, Settings, publish, recipe, syste
 from ivkit.pipeline.reports import Numbers
 from ivkit.recipes.published_training import train_as_published
 from ivkit.recipes.villalba.calibration import SCHEMES
-from ivkit.recipes.villalba.classifiers import CLASSIFIERS, CLEAN_SPLDA, LISTS, SCORINGS, Variant
+from ivkit.recipes.villalba.classifiers import CLASSIFIERS, CLEAN_SPLDA, GRID, LISTS, Variant
 from ivkit.recipes.villalba.conditions import CHANNEL_TYPES, DETS, LEVELS_DB
 from ivkit.recipes.villalba.findings import Findings, det_figure
 from ivkit.recipes.villalba.protocol import load_data
@@ -23,7 +23,7 @@ class VillalbaOptions(Section):
 
     key: str | None = None
     pool_sexes: bool = False
-    longest_s: float | None = Field(default=None, ge=3, le=3600)
+    longest_s: float | None = Field(default=None, ge=1, le=3600)
     calibration_prior: float = Field(default=0.0055, gt=0, lt=1)
 
 
@@ -50,11 +50,7 @@ def classifiers_and_lists(study: Study, found: Findings) -> None:
     """Section 4.2, Table 1."""
     primary = study.results(*(Variant("AllLDCID", classifier, "iv-scal") for classifier in MULTICHANNEL))
     fusion = study.results(*(Variant(*choice, "iv-avg") for choice in product(LISTS, CLASSIFIERS)))
-    grid = {
-        row: study.results(Variant(*row)).dets()
-        for row in product(LISTS, CLASSIFIERS, SCORINGS)
-        if row[1:] != ("SPLDA", "iv-scal")
-    }
+    grid = {row: study.results(Variant(*row)).dets() for row in GRID}
     first, last = {("AllLDCID", "Primary", "iv-scal"): primary.dets()}, {("Fusion", "", "iv-avg"): fusion.dets()}
     found.paper_table(1, {**first, **grid, **last})
 

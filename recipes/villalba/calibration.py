@@ -11,6 +11,7 @@ Scheme = Literal[
     "No cal.", "Cond. indep.", "Channel", "Channel noise", "Channel noise dur.", "Quality (not in the paper)"
 ]
 SCHEMES: tuple[Scheme, ...] = get_args(Scheme)
+ITERATIVE: Scheme = "Channel noise dur."
 _LEVELS = {"Cond. indep.": 0, "Channel": 1, "Channel noise": 2}
 
 
@@ -50,11 +51,11 @@ def fit_maps(
     def arguments(conditions: Conditions) -> list[np.ndarray]:
         if scheme in _LEVELS:
             return [conditions.classes[:, : _LEVELS[scheme]]]
-        if scheme == "Channel noise dur.":
+        if scheme == ITERATIVE:
             return [conditions.classes[:, :2], conditions.classes[:, 2]]
         return [conditions.measures]
 
-    kind = IterativeCalibration if scheme == "Channel noise dur." else QualityCalibration
+    kind = IterativeCalibration if scheme == ITERATIVE else QualityCalibration
     model = (GroupedCalibration if scheme in _LEVELS else kind)(prior).fit(scores, labels, *arguments(seen))
 
     def affine(conditions: Conditions) -> np.ndarray:

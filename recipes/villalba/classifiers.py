@@ -1,6 +1,7 @@
 """The back ends and enrolment lists of Villalba et al. (2013, sections 2 and 3.1)."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ SCORINGS: dict[str, Rule] = {
     "iv-avg": "ivector-average",
     "s-avg": "score-average",
 }
+GRID = [row for row in product(LISTS, CLASSIFIERS, SCORINGS) if row[1:] != ("SPLDA", "iv-scal")]
+"""The rows of Table 1 that have one system."""
+
 FOLDS = 4
 
 

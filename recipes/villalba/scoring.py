@@ -61,10 +61,15 @@ class Scoring:
         self._labels = targets[self._development]
         self._inputs, self._maps = self._digests(), cache(self._fit)
 
+    def calibrate(self, variants: tuple[Variant, ...], scheme: Scheme) -> dict[bool, np.ndarray]:
+        """Each test's offset and weights, for the models with a single enrolment recording (True) and the others."""
+        return {
+            single: self._maps(variants, scheme, single)["test"] for single in self.models["single"].unique().sort()
+        }
+
     def llrs(self, variants: tuple[Variant, ...], scheme: Scheme, p_known: float) -> np.ndarray:
         """(models, tests) compound LLRs of one variant, or of the fusion of several."""
-        singles = self.models["single"].unique().sort()
-        maps = {single: self._maps(variants, scheme, single)["test"] for single in singles}
+        maps = self.calibrate(variants, scheme)
 
         def compute() -> dict[str, np.ndarray]:
             llrs = np.empty((self.models.height, self.rows["test"].height), np.float32)
@@ -119,7 +124,7 @@ class Scoring:
             }
 
         inputs = {"variants": list(map(asdict, variants)), "scheme": scheme, "villalba.calibration_prior": self._prior}
-        return self.system.experiment.cached("scores", self._inputs | inputs, compute)
+        return self.system.experiment.cached("calibration", self._inputs | inputs, compute)
 
     def _development_scores(self, variant: Variant) -> np.ndarray:
         """(trials,). PLDA has not seen a new target, so it must not have seen the old ones who stand in for them."""
@@ -161,6 +166,7 @@ def _digest(*parts: np.ndarray | str) -> str:
 
 def _tests(system: System, rows: pl.DataFrame, detector: ConditionDetector, edges_s: Sequence[float]) -> Tests:
     quality, channels = system.quality(rows), rows["channel"].to_numpy()
-    types, speech_s = channels // NOISE_LEVELS, system.frame_counts(rows) * system.settings.features.shift_ms / 1000
+    speech_s = system.measures(rows)["0/frames"][:, 0].round() * system.settings.features.shift_ms / 1000
+    types = channels // NOISE_LEVELS
     weights, measures = detector.predict_proba(quality, types), np.column_stack([quality, np.log(speech_s), types])
     return Tests(system.vectors(rows), channels, weights, np.digitize(speech_s, edges_s), measures)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -11,8 +12,8 @@ from ivkit.evaluation import ScoredTrials
 from ivkit.pipeline import Experiment, System
 from ivkit.pipeline.corpora import with_role
 
-from .calibration import Scheme
-from .classifiers import Classifiers, Variant
+from .calibration import ITERATIVE, Scheme
+from .classifiers import GRID, Classifiers, Variant
 from .conditions import DETS
 from .protocol import Data
 from .scoring import Scoring
@@ -50,6 +51,8 @@ class Study:
         self.durations_s, self.simulated = data.durations_s, data.simulated
         classifiers = {system: Classifiers(system) for system in systems}  # All first, for `--until plda`.
         self.scorings = [Scoring(system, trained, data, prior) for system, trained in classifiers.items()]
+        for scoring, row in product(self.scorings, GRID):  # Most of that stage's work, for `--until calibration`.
+            scoring.calibrate((Variant(*row),), ITERATIVE)
         self.knows_levels = not self.utterances("test")["snr_db"].null_count()
         self._llrs = lru_cache(2)(lambda *system: [scoring.llrs(*system) for scoring in self.scorings])
         self._has_both = cache(lambda selection: 0 < (labels := self.trials(selection).labels).sum() < len(labels))
@@ -60,7 +63,7 @@ class Study:
         if not self._has_both(Selection(known=False)):
             experiment.note("There are no unknown non-targets, so the primary cost counts the known ones alone.")
 
-    def results(self, *variants: Variant, calibration: Scheme = "Channel noise dur.", p_known: float = 0.5) -> Results:
+    def results(self, *variants: Variant, calibration: Scheme = ITERATIVE, p_known: float = 0.5) -> Results:
         """One variant (by default `Variant()`), or the fusion of several, as compound LLRs at `p_known`."""
 
         def scored(selection: Selection) -> ScoredTrials:
