@@ -73,6 +73,33 @@ def reverberate(samples: np.ndarray, sample_rate: int, seed: int, rt60_s: float)
     return _match_peak(convolve(samples, response, delay=0), samples)
 
 
+def add_echo(samples: np.ndarray, sample_rate: int, delay_ms: float, gain: float) -> np.ndarray:
+    """Samples (n,) with one reflection, as from a table or a line. A short delay puts notches in the spectrum."""
+    samples, delay = as_samples(samples), max(1, round(delay_ms * sample_rate / 1000))
+    echoed = samples.copy()
+    echoed[delay:] += np.float32(gain) * samples[:-delay]
+    return _match_peak(echoed, samples)
+
+
+def select_sounds(samples: np.ndarray, sample_rate: int, seed: int, share: float) -> np.ndarray:
+    """The `share` of the quarter seconds of samples (n,) whose spectra lean most in a direction that `seed` draws.
+
+    It simulates a narrow choice of words, such as digits: recordings with one seed keep the same kinds of sound.
+    """
+    samples, length = as_samples(samples), sample_rate // 4
+    if len(samples) < 2 * length:
+        return samples
+    pieces = samples[: len(samples) // length * length].reshape(-1, length)
+    power = np.abs(np.fft.rfft(pieces)) ** 2
+    edges = (np.geomspace(0.05, 1, 9)[:-1] * power.shape[1]).astype(int)
+    bands = np.log(np.add.reduceat(power, edges, axis=1) + 1e-6 * power.mean() + 1e-30)
+    direction = np.random.default_rng(seed).normal(size=len(edges))
+    leaning = bands @ (direction - direction.mean() + 0.05)  # A little towards loud pieces, so that speech is kept.
+    kept = pieces[np.sort(np.argsort(-leaning, kind="stable")[: max(2, round(share * len(pieces)))])]
+    fade = np.minimum(1, np.minimum(np.arange(length), np.arange(length)[::-1]) / (0.005 * sample_rate))
+    return (kept * fade.astype(np.float32)).ravel()
+
+
 def _match_peak(changed: np.ndarray, original: np.ndarray) -> np.ndarray:
     changed *= np.abs(original).max() / np.abs(changed).max(initial=1e-30)
     return changed

@@ -33,10 +33,12 @@ from .transforms import (
     Codec,
     Conversation,
     Crop,
+    Echo,
     Filter,
     Reverb,
     Speed,
     Step,
+    Vocabulary,
     derive,
 )
 from .trials import make_trials, with_protocol_roles
@@ -54,6 +56,7 @@ __all__ = [
     "Conversation",
     "Corpus",
     "Crop",
+    "Echo",
     "Filter",
     "NoiseBank",
     "Protocol",
@@ -61,6 +64,7 @@ __all__ = [
     "Source",
     "Speed",
     "Step",
+    "Vocabulary",
     "adding_role",
     "among",
     "assign_roles",

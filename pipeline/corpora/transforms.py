@@ -127,6 +127,33 @@ class Clipping(Step):
         return features.clip_peaks(samples, np.random.default_rng(self.seed).uniform(*sorted(self.depth_db)))
 
 
+class Echo(Step):
+    """One reflection, after a delay drawn evenly on a logarithmic scale from the range `delay_ms`."""
+
+    step: Literal["echo"] = "echo"
+    delay_ms: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0, le=1000)]] = (0.5, 80)
+    per: Literal["session", "utterance"] = "session"
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        rng = np.random.default_rng(self.seed)
+        delay_ms = float(np.exp(rng.uniform(*sorted(np.log(self.delay_ms)))))
+        return features.add_echo(samples, sample_rate, delay_ms, rng.uniform(0.4, 0.95) * rng.choice([-1, 1]))
+
+
+class Vocabulary(Step):
+    """A simulated narrow choice of words: the `share` of the audio that has sounds of a randomly drawn kind."""
+
+    step: Literal["vocabulary"] = "vocabulary"
+    share: float = Field(default=0.4, gt=0, le=1)
+    per: Literal["session", "utterance"] = "session"
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.select_sounds(samples, sample_rate, self.seed, self.share)
+
+    def duration(self, seconds: float) -> float:
+        return seconds * self.share
+
+
 class Speed(Step):
     """Playback at `factor` times the speed, which moves pitch and formants too."""
 
@@ -184,7 +211,18 @@ class Conversation(Step):
 _STEPS: TypeAdapter[Sequence[Step]] = TypeAdapter(
     list[
         Annotated[
-            AddNoise | Filter | Channel | Reverb | BandLimit | Codec | Clipping | Speed | Crop | Conversation,
+            AddNoise
+            | Filter
+            | Channel
+            | Reverb
+            | BandLimit
+            | Codec
+            | Clipping
+            | Echo
+            | Vocabulary
+            | Speed
+            | Crop
+            | Conversation,
             Field(discriminator="step"),
         ]
     ],
