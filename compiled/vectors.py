@@ -6,6 +6,7 @@ their arrays with `padded`. Numba's cache does not watch this file, so delete th
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, register_jitable
@@ -24,6 +25,14 @@ WORD = 64
 def padded(size: int, unit: int) -> int:
     """`size` rounded up to a multiple of `unit`."""
     return -(-size // unit) * unit
+
+
+@register_jitable
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """A float32 matrix that starts on a cache line, so that no tile of it straddles two."""
+    memory = np.zeros(rows * columns + 16, np.float32)
+    start = 16 - np.int64(memory.ctypes.data) // 4 % 16
+    return memory[start : start + rows * columns].reshape(rows, columns)
 
 
 def _is_matrix(kind: Any, layouts: str = "C") -> bool:

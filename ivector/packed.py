@@ -8,17 +8,13 @@ are padded with zeros to whole tiles.
 import numpy as np
 
 from ..compiled import compiled
-from ..compiled.vectors import COLUMNS, ROWS, multiply_tile, padded
+from ..compiled.vectors import COLUMNS, ROWS, aligned_zeros, multiply_tile, padded
 
 
 @compiled
 def _workspace(rows: int, dim: int) -> np.ndarray:
     # An odd number of tiles, because rows that are a power of two apart compete for the cache.
-    width = (padded(dim, COLUMNS) // COLUMNS | 1) * COLUMNS
-    height = padded(rows, ROWS)
-    memory = np.zeros(height * width + 16, np.float32)
-    start = -(memory.ctypes.data // 4) % 16  # No tile then straddles two cache lines.
-    return memory[np.int64(start) : np.int64(start) + height * width].reshape(height, width)
+    return aligned_zeros(padded(rows, ROWS), (padded(dim, COLUMNS) // COLUMNS | 1) * COLUMNS)
 
 
 @compiled

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..compiled.vectors import COLUMNS, WORD, padded
+from ..compiled.vectors import COLUMNS, WORD, aligned_zeros, padded
 from .devices import Array, Cpu, Device
 from .full import SHORTLIST, FullMixture, Mixture
 from .posteriors import Alignment, expand, normalize, scatter, select
@@ -47,19 +47,20 @@ class CpuFrameKernels:
     def __init__(self, mixture: Mixture) -> None:
         self.mixture, (self.components, self.dim) = mixture, mixture.means.shape
         # One more tile than needed, because rows that are a power of two apart compete for the cache.
-        spare = padded(self.components, WORD) + COLUMNS - self.components
-        self.parameters = np.pad(mixture.parameters, ((0, 0), (0, spare)))
+        self.parameters = aligned_zeros(1 + 2 * self.dim, padded(self.components, WORD) + COLUMNS)
+        self.parameters[:, : self.components] = mixture.parameters
         self.full = isinstance(mixture, FullMixture)
         if isinstance(mixture, FullMixture):
-            maps, constants = mixture.gaussians
-            self.gaussians = np.pad(maps, ((0, 0), (0, 0), (-self.dim % COLUMNS, 0))), constants
+            maps, self.constants = mixture.gaussians
+            self.maps = aligned_zeros(maps[:, :, 0].size, padded(self.dim, COLUMNS)).reshape(*maps.shape[:2], -1)
+            self.maps[:, :, -self.dim :] = maps
 
     def shortlist(self, frames: np.ndarray, size: int) -> tuple[np.ndarray, Alignment]:
         """Expanded frames, and the joint log-likelihoods of each one's best components by the diagonals."""
         rows = expand(np.ascontiguousarray(frames, np.float32), self.mixture.center)
         selection = select(rows, len(frames), self.parameters, self.components, size)
         if self.full:
-            rescore(rows, selection, *self.gaussians)
+            rescore(rows, selection, self.maps, self.constants)
         return rows, selection
 
     def _align(self, frames: np.ndarray) -> tuple[np.ndarray, Alignment]:

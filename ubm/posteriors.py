@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiled import compiled
-from ..compiled.vectors import COLUMNS, ROWS, WORD, at_least, count_bits, multiply_tile, padded
+from ..compiled.vectors import COLUMNS, ROWS, WORD, aligned_zeros, at_least, count_bits, multiply_tile, padded
 from .diagonal import BEAM
 
 BLOCK = 32
@@ -25,7 +25,7 @@ class Alignment(NamedTuple):
 def expand(frames: np.ndarray, center: np.ndarray) -> np.ndarray:
     """Rows `[1, x, x², padding]` of the centred frames, then rows of zeros up to a whole block."""
     count, dim = frames.shape
-    rows = np.zeros((padded(count, BLOCK), padded(1 + 2 * dim, 32)), np.float32)
+    rows = aligned_zeros(padded(count, BLOCK), padded(1 + 2 * dim, 32))
     for t in range(count):
         frame, first, second = frames[t], rows[t, 1:], rows[t, 1 + dim :]
         rows[t, 0] = 1
@@ -43,7 +43,7 @@ def select(rows: np.ndarray, count: int, parameters: np.ndarray, components: int
     The weights are still joint log-likelihoods, `rows @ parameters`. `parameters` is padded to whole words.
     """
     offsets, chosen, values = np.zeros(count + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
-    scores = np.zeros((BLOCK, parameters.shape[1]), np.float32)
+    scores = aligned_zeros(BLOCK, parameters.shape[1])
     for first in range(0, count, BLOCK):
         block, end = rows[first : first + BLOCK], offsets[first]
         for column in range(0, components, COLUMNS):
@@ -139,11 +139,12 @@ def normalize(selection: Alignment) -> Alignment:
 def scatter(rows: np.ndarray, alignment: Alignment, bounds: np.ndarray, components: int, width: int) -> np.ndarray:
     """Posterior-weighted sums of the rows between consecutive `bounds`, (pieces, components, `width` or more)."""
     offsets, chosen, weights, _ = alignment
-    sums = np.zeros((len(bounds) - 1, components, padded(width, 32)), np.float32)
-    for piece in range(len(sums)):
+    pieces, width = len(bounds) - 1, padded(width, 32)
+    sums = aligned_zeros(pieces * components, width).reshape(pieces, components, width)
+    for piece in range(pieces):
         for t in range(bounds[piece], bounds[piece + 1]):
             for index in range(np.uint64(offsets[t]), np.uint64(offsets[t + 1])):
                 c, weight = np.uint64(chosen[index]), weights[index]
-                for column in range(sums.shape[2]):
+                for column in range(width):
                     sums[piece, c, column] += weight * rows[t, column]
     return sums

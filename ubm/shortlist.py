@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..compiled import compiled
-from ..compiled.vectors import COLUMNS, ROWS, multiply_tile, padded
-from .posteriors import Alignment
+from ..compiled.vectors import COLUMNS, ROWS, aligned_zeros, multiply_tile, padded
+from .posteriors import BLOCK, Alignment
 
 GROUPED_FRAMES = 1024
 """Frames whose full Gaussians are evaluated together: they stay in the cache while every component visits them."""
@@ -36,20 +36,21 @@ def rescore(rows: np.ndarray, selection: Alignment, maps: np.ndarray, constants:
     """
     components, depth, width = maps.shape
     count, scores = len(selection.log_likelihoods), selection.weights
-    gathered, whitened = np.zeros((ROWS, rows.shape[1]), np.float32), np.zeros((ROWS, width), np.float32)
     copied = padded(depth, 32)
+    gathered, whitened = aligned_zeros(BLOCK, copied), aligned_zeros(BLOCK, width)
     for first in range(0, count, GROUPED_FRAMES):
         starts, entries, frames = _group(selection, first, min(first + GROUPED_FRAMES, count), components)
         for c in range(components):
             matrix = maps[c]
-            for start in range(starts[c], starts[c + 1], ROWS):
-                size = min(ROWS, starts[c + 1] - start)
+            for start in range(starts[c], starts[c + 1], BLOCK):
+                size = min(BLOCK, starts[c + 1] - start)
                 for row in range(size):
                     t = frames[start + row]
                     for column in range(copied):
                         gathered[row, column] = rows[t, column]
                 for column in range(0, width, COLUMNS):
-                    multiply_tile(whitened, gathered, matrix, 0, column, 0, depth - width + column + COLUMNS, 1, 0)
+                    for row in range(0, size, ROWS):
+                        multiply_tile(whitened, gathered, matrix, row, column, 0, depth - width + column + COLUMNS, 1, 0)
                 for row in range(size):
                     distance = np.float32(0)
                     for column in range(width):
