@@ -9,7 +9,7 @@ from .calibration import Calibration
 from .compound import compound_llr
 from .grouped import GroupedCalibration, IterativeCalibration
 from .identification import open_set_probabilities
-from .intervals import paired_difference
+from .intervals import paired_difference, paired_differences
 from .metrics import act_dcf, cllr, eer, min_cllr, min_dcf, primary_cost
 from .points import OPERATING_POINTS, OperatingPoint
 from .quality import QualityCalibration
@@ -44,5 +44,6 @@ __all__ = [
     "min_dcf",
     "open_set_probabilities",
     "paired_difference",
+    "paired_differences",
     "primary_cost",
 ]

@@ -38,6 +38,31 @@ def paired_difference(
     """
     if metric not in METRICS:
         raise InputError(f"the metric is {metric!r}, but must be one of {', '.join(map(repr, METRICS))}.")
+    return _differences(first, second, [metric], p_target, p_known, draws, seed)[metric]
+
+
+def paired_differences(
+    first: Sequence[ScoredTrials],
+    second: Sequence[ScoredTrials],
+    *,
+    p_target: Points = 0.01,
+    p_known: float | None = None,
+    draws: int = DRAWS,
+    seed: int = 0,
+) -> dict[str, Interval]:
+    """`paired_difference` for every metric at once, which is quicker than one by one."""
+    return _differences(first, second, list(METRICS), p_target, p_known, draws, seed)
+
+
+def _differences(
+    first: Sequence[ScoredTrials],
+    second: Sequence[ScoredTrials],
+    metrics: list[Metric],
+    p_target: Points,
+    p_known: float | None,
+    draws: int,
+    seed: int,
+) -> dict[str, Interval]:
     if not (first and second):
         raise InputError(f"a comparison needs trials on both sides, but has {len(first)} and {len(second)} sets.")
     # A lazy sequence may build each large set as it is asked for, so only one is held at a time.
@@ -45,14 +70,16 @@ def paired_difference(
     enough = resampled.speakers >= MIN_SPEAKERS
 
     def rows(cell: ScoredTrials) -> np.ndarray:
-        """The exact value, and then the rows of the draws."""
+        """For each metric, the exact value and then the rows of the draws."""
         exact = _tally(cell, p_target, p_known)
         drawn = [replace(exact, draws=(resampled, (cell.model_speakers, cell.test_speakers)))] if enough else []
-        return np.concatenate([METRICS[metric].compute(tally) for tally in (exact, *drawn)])
+        return np.hstack([[METRICS[metric].compute(tally) for metric in metrics] for tally in (exact, *drawn)])
 
     difference = np.mean(list(map(rows, first)), axis=0) - np.mean(list(map(rows, second)), axis=0)
-    estimate = float(difference[0])
-    return percentile_interval(estimate, difference[1:]) if enough else Interval(estimate, -math.inf, math.inf)
+    return {
+        metric: percentile_interval(float(row[0]), row[1:]) if enough else Interval(float(row[0]), -math.inf, math.inf)
+        for metric, row in zip(metrics, difference, strict=True)
+    }
 
 
 def _tally(cell: ScoredTrials, point: Points, p_known: float | None) -> Tally:

@@ -8,6 +8,8 @@ from .model.recording import Recording as Recording
 from .model.scorers import Enrolled as Enrolled
 from .model.scorers import Scorer as Scorer
 from .model.verifier import Verifier as Verifier
+from .reports.compare import Comparison as Comparison
+from .reports.compare import compare_systems as compare_systems
 from .reports.paper import publish as publish
 from .settings import Section as Section
 from .settings import Settings as Settings
@@ -23,6 +25,7 @@ from .training.recipe import recipe as recipe
 from .training.single import report_system as report_system
 from .training.single import run_system as run_system
 from .training.single import trainable as trainable
+from .training.sweep import sweep as sweep
 from .training.system import System as System
 from .training.system import indexed as indexed
 from .training.system import prepare as prepare

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import InputError
-from .commands import add_noise, backend, calibrate, download, evaluate, experiments, prepare, trained
+from .commands import add_noise, backend, calibrate, compare, download, evaluate, experiments, prepare, trained
 
 app = typer.Typer(
     help="Speaker verification with i-vectors and PLDA. Try: ivkit run demo",
@@ -22,6 +22,7 @@ app.command()(experiments.clean)
 app.command()(trained.extract)
 app.command()(trained.verify)
 app.command("eval")(evaluate.evaluate)
+app.command()(compare.compare)
 app.command("add-noise")(add_noise.add_noise)
 app.add_typer(backend.app, name="backend")
 app.add_typer(calibrate.app, name="calibrate")

@@ -16,6 +16,7 @@ Point = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="A named operating point: sre08, sre10, sre12, sre16, voxceleb or voxsrc."),
 ]
+PKnown = Annotated[float, typer.Option(metavar="P", help="With --point sre12, the weight of known non-targets.")]
 Speakers = Annotated[
     Path | None, typer.Option(help="Speakers for the intervals. Without it they are inferred from target trials.")
 ]
@@ -45,9 +46,7 @@ def evaluate(
     ] = None,
     p_target: PTarget = None,
     point: Point = None,
-    p_known: Annotated[
-        float, typer.Option(metavar="P", help="With --point sre12, the weight of known non-targets.")
-    ] = 0.5,
+    p_known: PKnown = 0.5,
     utt2spk: Speakers = None,
     utterances: Utterances = None,
     enroll: Enroll = None,

@@ -1,5 +1,6 @@
 """`ivkit run`, `status` and `clean`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -20,6 +21,10 @@ def run(
     config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="A file of settings.")] = None,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; overrides --config.")
+    ] = None,
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Option("--sweep", metavar="KEY=A,B", help="Run every combination of these values, and compare them."),
     ] = None,
     until: Annotated[
         str,
@@ -44,11 +49,13 @@ def run(
     """Run a recipe, reusing every stage that is cached."""
     from ..settings import read_config
     from ..training.recipe import find_recipe
+    from ..training.sweep import parse_grid, sweep
 
     found = find_recipe(recipe)
     settings = (read_config(config) if config else {}) | found.defaults.parse(assignments or ())
     flags = {"data.missing": missing, "data.allow_commands": allow_commands}
-    found.run(
+    start = partial(sweep, found, parse_grid(found.defaults, sweeps)) if sweeps else found.run
+    outcome = start(
         data=data,
         noise=noise,
         exp_dir=exp_dir,
@@ -59,6 +66,8 @@ def run(
         jobs=jobs,
         scheduler=scheduler,
     )
+    if sweeps and outcome:
+        print(f"\n{outcome}")
 
 
 def status(exp_dir: ExpDir) -> None:

@@ -67,7 +67,7 @@ def read_scored_key(
         column, unused = read_scores_for(trials, trials_path, path, skip_missing=skip_missing)
         systems.append(column)
         if unused:
-            notes.append(f"{unused:,} scores in {Path(path).name} belong to no trial and were not used.")
+            notes.append(f"{unused:,} scores in {path} belong to no trial and were not used.")
     scores = np.column_stack(systems)
     missing = np.isnan(scores.sum(axis=1))
     if skipped := int(missing.sum()):

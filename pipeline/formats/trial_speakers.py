@@ -12,16 +12,20 @@ from .lists import read_mapping
 from .nist_names import respell
 from .pairs import places
 from .quoting import quoted
+from .sheets import read_sheet
 
 # Links are trusted while at most this share of the non-targets ends up within one speaker.
 _MAX_CONTRADICTIONS = 0.05
 
 
-def find_speakers(trials: pl.DataFrame, utt2spk: Path | str | None = None) -> tuple[np.ndarray, np.ndarray, str]:
+def find_speakers(
+    trials: pl.DataFrame, utt2spk: Path | str | None = None, manifest: Path | None = None
+) -> tuple[np.ndarray, np.ndarray, str]:
     """Speaker codes (trials,) for the model and the test of each labelled trial, and a note on where they came from.
 
     `utt2spk` must list every test; a model that it does not list takes the speaker of its target trials.
-    Without it, identifiers that are joined by a chain of target trials are one speaker.
+    A run's `manifest` stands in for it, if that gives every test a speaker. Without either, identifiers that are
+    joined by a chain of target trials are one speaker.
     """
     if "model" not in trials:
         nobody = np.zeros(trials.height, np.int32)
@@ -31,8 +35,12 @@ def find_speakers(trials: pl.DataFrame, utt2spk: Path | str | None = None) -> tu
     names, labels = model_names + test_names, trials["target"].to_numpy()
     first, second, count = models[labels], tests[labels], len(names)
 
+    speaker_of = read_mapping(utt2spk) if utt2spk is not None else {}
+    if utt2spk is None and manifest and manifest.is_file():
+        sheet = read_sheet(manifest, ["id"])
+        speaker_of = dict(sheet.select("id", "speaker").drop_nulls().iter_rows()) if "speaker" in sheet else {}
+        utt2spk = manifest if speaker_of.keys() >= set(test_names) else None
     if utt2spk is not None:
-        speaker_of = read_mapping(utt2spk)
         speaker_of |= {name: speaker_of[other] for name, other in respell(names, speaker_of).items()}
         if missing := [name for name in test_names if name not in speaker_of]:
             raise InputError(
