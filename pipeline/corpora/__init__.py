@@ -1,14 +1,17 @@
 """Corpora: one table of utterances, a reader for each layout, protocols, and audio made on demand."""
 
+from .code_digest import code_digest
 from .corpus import Corpus, Protocol, drop_utterances
 from .files import find_audio, utterance_id
-from .layouts import read_corpus
+from .layouts import corpus_reader, read_corpus
+from .locations import is_frames
 from .manifest import write_manifest
 from .noise import NoiseBank, talker_files
 from .overlap import overlap_notes
 from .protocol import NO_SESSIONS, with_protocol
 from .segments import durations, join_utterances
 from .source import Source, sources
+from .step import Step
 from .synthetic import write_synthetic_corpus
 from .table import (
     ROLES,
@@ -20,6 +23,7 @@ from .table import (
     concat,
     has_role,
     item_seed,
+    item_seeds,
     keeping_roles,
     make_table,
     role_list,
@@ -37,11 +41,11 @@ from .transforms import (
     Filter,
     Reverb,
     Speed,
-    Step,
     Vocabulary,
     derive,
 )
 from .trials import make_trials, with_protocol_roles
+from .utterances import read_utterances
 
 __all__ = [
     "NO_SESSIONS",
@@ -68,19 +72,24 @@ __all__ = [
     "adding_role",
     "among",
     "assign_roles",
+    "code_digest",
     "concat",
+    "corpus_reader",
     "derive",
     "drop_utterances",
     "durations",
     "find_audio",
     "has_role",
+    "is_frames",
     "item_seed",
+    "item_seeds",
     "join_utterances",
     "keeping_roles",
     "make_table",
     "make_trials",
     "overlap_notes",
     "read_corpus",
+    "read_utterances",
     "role_list",
     "sources",
     "talker_files",

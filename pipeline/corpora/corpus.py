@@ -25,7 +25,10 @@ class Protocol:
 
 @dataclass
 class Corpus:
-    """`kind` is "librispeech", "kaldi", "voxceleb", "tree" or "manifest". `notes` belong in the report."""
+    """`kind` is "librispeech", "kaldi", "voxceleb", "tree", "manifest" or the name of a recipe's own reader.
+
+    `notes` belong in the report.
+    """
 
     utterances: pl.DataFrame
     protocol: Protocol | None

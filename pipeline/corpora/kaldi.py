@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
+from ... import features
 from ...errors import InputError
 from ..formats.lists import read_groups, read_mapping
 from ..formats.quoting import examples
 from .corpus import Corpus
-from .locations import COMMAND_PREFIX, absolute, exists, is_frames, require_files
+from .locations import ALL_FRAMES, absolute, command_location, exists, is_frames, named_files, require_files
 from .table import SCHEMA, SEXES, TRAINING_ROLES, assign_roles, make_table, role_list
 from .trials import read_protocol, train_on_the_rest
-from .wav_scp import parse_conversion
+from .wav_scp import Conversion, parse_conversion
 
 CLIP = ["path", "side", "start", "end"]
+LISTS = ("wav.scp", "feats.scp", "utt2spk", "segments")
+PROBED_FILES = 10  # So many entries decide where relative paths start, in case the first ones are missing.
 
 
 def is_data_folder(folder: Path) -> bool:
@@ -28,21 +33,29 @@ def is_kaldi(root: Path) -> bool:
 
 def read_kaldi(root: Path, allow_commands: bool) -> Corpus:
     """Without `trials`, the protocol is left to `with_protocol`."""
-    single = is_data_folder(root)
+    single, notes = is_data_folder(root), []
     folders = [root] if single else [root / "train", root / "eval"]
-    frames = [_read_data_folder(folder, allow_commands) for folder in folders]
-    table = make_table(frames[0] if single else _train_and_eval(*frames))
-    notes = [
-        f"{folder / 'feats.scp'} is not used: features are computed from the audio in wav.scp."
-        for folder in folders
-        if (folder / "feats.scp").is_file() and (folder / "wav.scp").is_file()
-    ]
-    protocol = None
+    frames = [_read_data_folder(_listing(folder), allow_commands, notes, need_speakers=True) for folder in folders]
+    table, protocol = make_table(frames[0] if single else _train_and_eval(*frames)), None
     if (root / "trials").is_file():
         enroll = root / "enroll" if (root / "enroll").is_file() else None
-        table, protocol = read_protocol(table, root / "trials", enroll)
+        table, protocol, trial_notes = read_protocol(table, root / "trials", enroll)
         table = train_on_the_rest(table) if single else table
+        notes += trial_notes
     return Corpus(table, protocol, notes, "kaldi", has_sessions=any(frame["session"].count() for frame in frames))
+
+
+def list_kaldi(path: Path, allow_commands: bool) -> tuple[pl.DataFrame, list[str]]:
+    """The table of a folder, or of one of its lists, with or without speakers, and notes on how it is read."""
+    if path.suffix.lower() == ".scp":
+        listings = [path]
+    else:
+        root = path if path.is_dir() else path.parent
+        folders = [root] if is_data_folder(root) else list(filter(is_data_folder, (root / "train", root / "eval")))
+        listings = [_listing(folder) for folder in folders or [root]]
+    notes: list[str] = []
+    frames = [_read_data_folder(listing, allow_commands, notes, need_speakers=False) for listing in listings]
+    return make_table(frames[0] if len(frames) == 1 else _train_and_eval(*frames)), notes
 
 
 def read_sexes(path: Path) -> dict[str, str | None]:
@@ -67,40 +80,86 @@ def _train_and_eval(train: pl.DataFrame, evaluation: pl.DataFrame) -> pl.DataFra
     )
 
 
-def _read_data_folder(folder: Path, allow_commands: bool) -> pl.DataFrame:
+def _listing(folder: Path) -> Path:
     if not is_data_folder(folder):
         raise InputError(f"{folder} has no wav.scp or feats.scp. A folder of Kaldi lists needs both train/ and eval/.")
-    listing = folder / "wav.scp" if (folder / "wav.scp").is_file() else folder / "feats.scp"
-    recordings = _read_recordings(listing, allow_commands)
+    return folder / "wav.scp" if (folder / "wav.scp").is_file() else folder / "feats.scp"
+
+
+def _read_data_folder(listing: Path, allow_commands: bool, notes: list[str], *, need_speakers: bool) -> pl.DataFrame:
+    """The utterances of `listing`, with what the lists beside it say if it is a folder's own. Adds to `notes`."""
+    folder, in_folder = listing.parent, listing.name in LISTS
+    recordings, vad = _read_recordings(listing, allow_commands), {}
+    if listing.name == "feats.scp":
+        vad = _speech_decisions(listing, recordings, notes)
+    elif in_folder and (unused := [name for name in ("feats.scp", "vad.scp") if (folder / name).is_file()]):
+        notes.append(f"{folder}: features are computed from the audio in wav.scp, without {' or '.join(unused)}.")
     if listing.name == "wav.scp" and (folder / "segments").is_file():
         listing = folder / "segments"
         clips = _read_segments(listing, recordings)
+        if uncut := sorted(recordings.keys() - {clip[-1] for clip in clips.values()}):
+            notes.append(f"{listing} takes nothing from {len(uncut):,} recordings of wav.scp: {examples(uncut)}.")
     else:
         clips = {name: (path, side, None, None, None) for name, (path, side) in recordings.items()}
     if not clips:
         raise InputError(f"{listing} lists no utterances.")
 
-    speakers = _read_speakers(folder)
-    _require_entries(speakers, folder / "utt2spk", clips, listing)
-    _require_entries(clips, listing, speakers, folder / "utt2spk")
-    sessions: dict[str, str] = {}
-    if (folder / "utt2session").is_file():
-        sessions = read_mapping(folder / "utt2session")
-        _require_entries(sessions, folder / "utt2session", clips, listing)
-    sexes = read_sexes(folder / "spk2gender")
+    speakers, sessions, sexes = {}, {}, {}
+    if need_speakers:
+        speakers, sexes = _read_speakers(folder), read_sexes(folder / "spk2gender")
+        _require_entries(speakers, folder / "utt2spk", clips, listing)
+        _require_entries(clips, listing, speakers, folder / "utt2spk")
+        if (folder / "utt2session").is_file():
+            sessions = read_mapping(folder / "utt2session")
+            _require_entries(sessions, folder / "utt2session", clips, listing)
+    elif in_folder and (folder / "utt2spk").is_file():
+        speakers = read_mapping(folder / "utt2spk")
+        _require_entries(clips, listing, speakers, folder / "utt2spk")
     rows = [
-        (name, *clip, speakers[name], sessions.get(name, clip[-1]), sexes.get(speakers[name]))
+        (
+            name,
+            *clip,
+            speakers.get(name),
+            sessions.get(name, clip[-1]),
+            sexes.get(speakers.get(name, "")),
+            vad.get(name),
+        )
         for name, clip in clips.items()
     ]
-    columns = ["id", *CLIP, "recording", "speaker", "session", "sex"]
+    columns = ["id", *CLIP, "recording", "speaker", "session", "sex", "kaldi_vad"]
     return pl.DataFrame(rows, schema={name: SCHEMA[name] for name in columns}, orient="row")
+
+
+def _speech_decisions(listing: Path, entries: Mapping[str, tuple[str, int | None]], notes: list[str]) -> dict[str, str]:
+    """The column `kaldi_vad`, if the features are raw: Kaldi keeps vad.scp and cmvn.scp only beside such features."""
+    vad = listing.with_name("vad.scp")
+    raw = "are raw, so deltas are added and each utterance's mean is removed"
+    if vad.is_file():
+        decisions = {name: location for name, (location, _) in _read_recordings(vad, False).items()}
+        _require_entries(decisions, vad, entries, listing)
+        notes.append(f"The features of {listing} {raw}. Only the frames that vad.scp marks as speech are kept.")
+        return decisions
+    if listing.with_name("cmvn.scp").is_file() or any(
+        Path(path).name.startswith("raw_") for path, _ in entries.values()
+    ):
+        notes.append(f"The features of {listing} {raw}. There is no vad.scp, so silence is kept.")
+        return dict.fromkeys(entries, ALL_FRAMES)
+    notes.append(
+        f"The features of {listing} are used as they are, with no speech detection, deltas or normalisation. "
+        "If they are raw, add their vad.scp, or give wav.scp."
+    )
+    return {}
 
 
 def _read_speakers(folder: Path) -> dict[str, str]:
     if (folder / "utt2spk").is_file():
         return read_mapping(folder / "utt2spk")
     if (folder / "spk2utt").is_file():
-        return {name: speaker for speaker, names in read_groups(folder / "spk2utt").items() for name in names}
+        groups = read_groups(folder / "spk2utt")
+        speakers = {name: speaker for speaker, names in groups.items() for name in names}
+        if shared := [name for speaker, names in groups.items() for name in names if speakers[name] != speaker]:
+            raise InputError(f"{folder / 'spk2utt'} gives {examples(shared)} to two speakers. Correct the list.")
+        return speakers
     raise InputError(f"{folder} has no utt2spk. Add one, with a line 'utterance speaker' for each utterance.")
 
 
@@ -110,36 +169,53 @@ def _require_entries(entries: Mapping[str, object], path: Path, names: Iterable[
 
 
 def _read_recordings(listing: Path, allow_commands: bool) -> dict[str, tuple[str, int | None]]:
-    """The location and side of each entry of a `wav.scp` or `feats.scp`."""
-    files: dict[str, tuple[str, int | None]] = {}
-    commands: dict[str, tuple[str, int | None]] = {}
-    for name, entry in read_mapping(listing, rest_of_line=True).items():
+    """The location and side of each entry of a `wav.scp`, `feats.scp` or `vad.scp`."""
+    files: dict[str, Conversion] = {}
+    commands: dict[str, str] = {}
+    entries = read_mapping(listing, rest_of_line=True)
+    for name, entry in entries.items():
         command = entry.removesuffix("|").strip()
-        if listing.name == "feats.scp" and (entry.endswith("|") or not is_frames(entry)):
+        if listing.name in ("feats.scp", "vad.scp") and (entry.endswith("|") or not is_frames(entry)):
             raise InputError(f"{listing}: '{name}' has '{entry}'. Expected file.ark:offset or a .npy file.")
-        if not entry.endswith("|"):
-            files[name] = (entry, None)
-        elif conversion := parse_conversion(command):
+        conversion = parse_conversion(command) if entry.endswith("|") else Conversion(entry)
+        if conversion and not (allow_commands and (conversion.rates or conversion.channels)):
             files[name] = conversion
         elif allow_commands:
-            commands[name] = (COMMAND_PREFIX + command, None)
+            commands[name] = command
         else:
-            raise InputError(
-                f"{listing}: '{name}' is the shell command '{command}', which was not run. "
-                "If you trust this list, pass --allow-commands; otherwise list audio files."
-            )
-    base = _base(listing.parent, (path for path, _ in files.values()))
-    files = {name: (absolute(path, base), side) for name, (path, side) in files.items()}
+            raise _not_run(listing, name, command)
+    # Kaldi's recipes run a few levels above their data folders.
+    bases = [listing.parent, *listing.parent.parents[:3], Path.cwd()]
+    relative = list(islice((file.file for file in files.values() if not Path(file.file).is_absolute()), PROBED_FILES))
+    base = next((base for path in relative for base in bases if exists(absolute(path, base))), bases[0])
+    locations = {name: (absolute(file.file, base), file.side) for name, file in files.items()}
     remedy = "Relative paths start at the data folder, one of the three folders above it, or the current folder."
-    require_files((path for path, _ in files.values()), listing, remedy)
-    return files | commands
+    require_files((path for path, _ in locations.values()), listing, remedy)
+    for name, conversion in files.items():
+        if change := _change(conversion, locations[name][0]):
+            raise _not_run(listing, name, entries[name].removesuffix("|").strip(), f" It {change}.")
+    probe = " ".join(islice(commands.values(), PROBED_FILES))
+    folder = max([None, *bases], key=lambda base: len(named_files(probe, base or Path())))
+    return locations | {name: (command_location(command, folder), None) for name, command in commands.items()}
 
 
-def _base(folder: Path, paths: Iterable[str]) -> Path:
-    """Where relative paths start. Kaldi's recipes run a few levels above their data folders."""
-    relative = next((path for path in paths if not Path(path).is_absolute()), "")
-    candidates = [folder, *folder.parents[:3], Path.cwd()]
-    return next((base for base in candidates if exists(absolute(relative, base))), folder)
+def _change(conversion: Conversion, path: str) -> str | None:
+    """What a pipe that asks for a rate or for channels would do to this file."""
+    if conversion.rates or conversion.channels:
+        with suppress(InputError):  # The run names its unusable files all at once.
+            rate, channels, _ = features.audio_info(path)
+            if other := conversion.rates - {rate}:
+                return f"resamples the file from {rate} to {min(other):g} Hz"
+            if other := conversion.channels - {channels}:
+                return f"mixes the file's {channels} channel(s) into {min(other)}"
+    return None
+
+
+def _not_run(listing: Path, name: str, command: str, reason: str = "") -> InputError:
+    return InputError(
+        f"{listing}: '{name}' is the shell command '{command}', which was not run.{reason} "
+        "If you trust this list, pass --allow-commands; otherwise list audio files."
+    )
 
 
 def _read_segments(

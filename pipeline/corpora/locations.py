@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ...errors import InputError
@@ -12,13 +14,36 @@ from ..formats.quoting import examples
 # Readers make every file's path absolute, so no file name can pass for a command.
 COMMAND_PREFIX = "|"
 ARCHIVE_ENTRY = re.compile(r"(.+)(:\d+(?:\[[\d:,]*\])?)")
+ALL_FRAMES = "all"  # In the column `kaldi_vad`: raw features that come without speech decisions.
+_IN_FOLDER = re.compile(r"cd ('.*?'|\S+) && (.*)", re.DOTALL)
 
 
 def is_command(location: str) -> bool:
     return location.startswith(COMMAND_PREFIX)
 
 
+def command_location(command: str, folder: Path | None) -> str:
+    """The location of a command's output. It runs in `folder`, or else in the current one."""
+    return COMMAND_PREFIX + (f"cd {shlex.quote(str(folder))} && " if folder else "") + command
+
+
+def split_command(location: str) -> tuple[Path, str]:
+    """The folder and the command of `command_location`."""
+    command = location.removeprefix(COMMAND_PREFIX)
+    if (match := _IN_FOLDER.fullmatch(command)) and not re.search("[$~`]", match[1]):
+        with suppress(ValueError):
+            return Path(*shlex.split(match[1])), match[2]
+    return Path(), command
+
+
+def named_files(command: str, folder: Path) -> list[str]:
+    """The words of a command that are files, seen from `folder`."""
+    words = ("".join(groups) for groups in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s|<>;'"]+)""", command))
+    return [str(path.absolute()) for word in words if os.path.isfile(path := folder / word)]  # noqa: PTH113
+
+
 def is_frames(location: str) -> bool:
+    """Whether a cell of the `path` column names frame features, and not audio."""
     return not is_command(location) and (location.lower().endswith(".npy") or bool(split_offset(location)[1]))
 
 

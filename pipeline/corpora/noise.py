@@ -15,7 +15,7 @@ import xxhash
 from ... import features
 from ...errors import InputError
 from ..formats.quoting import examples
-from .files import find_audio, subfolders
+from .files import find_audio, find_files, subfolders
 from .source import Source, sources
 from .synthetic import write_wav
 from .table import item_seed
@@ -47,7 +47,10 @@ class NoiseBank:
         if not recordings:
             raise InputError(f"{folder} has no noise recordings. Expected a folder per type: babble/1.wav, hvac/1.wav.")
         counts = ", ".join(f"{len(files)} {kind}" for kind, files in recordings.items())
-        return cls(recordings, f"Noise comes from recordings ({counts}), different ones for training and test.")
+        note = f"Noise comes from recordings ({counts}), different ones for training and test."
+        if unused := sum(map(len, find_files(folder))) - sum(map(len, recordings.values())):
+            note += f" Passed over {unused:,} files that are not named as audio, or lie in no type's folder."
+        return cls(recordings, note)
 
     @classmethod
     def simulate(

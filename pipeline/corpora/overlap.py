@@ -8,6 +8,8 @@ from ..formats.quoting import examples
 from .corpus import Protocol
 from .table import TRAINING_ROLES, among, has_role
 
+SLICE_TRIALS = 500_000
+
 
 def overlap_notes(table: pl.DataFrame, protocol: Protocol, audio: Sequence[str] | None = None) -> list[str]:
     """One sentence for each kind of overlap.
@@ -25,7 +27,10 @@ def overlap_notes(table: pl.DataFrame, protocol: Protocol, audio: Sequence[str] 
 
     def trials_sharing(column: str) -> pl.DataFrame:
         pairs = enrolled.select("model", column).unique().join(tests.select(column, test="id"), on=column)
-        return protocol.trials.join(pairs, on=["model", "test"], how="semi", maintain_order="left")
+        # In slices, as a join needs several times the memory of its keys.
+        slices = protocol.trials.iter_slices(max(SLICE_TRIALS, pairs.height)) if pairs.height else []
+        shared = [part.join(pairs, on=["model", "test"], how="semi", maintain_order="left") for part in slices]
+        return pl.concat([protocol.trials.clear(), *shared])
 
     speakers = evaluation.join(training, on="speaker", how="semi")["speaker"].unique().sort()
     files = evaluation.join(training, on="audio", how="semi")["id"].sort()

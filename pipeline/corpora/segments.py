@@ -1,7 +1,6 @@
 """The lengths of utterances, and long segments joined from short ones."""
 
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,8 +9,8 @@ from ... import features
 from ...errors import InputError
 from .locations import is_frames
 from .source import Clip, sources
+from .step import load_steps
 from .table import ROLES, SCHEMA, concat
-from .transforms import load_steps
 
 FRAME_SHIFT_S = 0.01  # Frame features do not record theirs.
 
@@ -76,14 +75,13 @@ def _length_or_nan(clips: tuple[Clip, ...]) -> float:
 def _clip_duration(clip: Clip) -> float:
     end = clip.end
     if end is None:
-        statuses = (Path(file).stat() for file in clip.files())
-        end = _file_duration(clip.path, tuple((status.st_size, status.st_mtime_ns) for status in statuses))
+        end = _file_duration(clip._replace(side=None, start=None), clip.stamps())
     return max(0.0, end - (clip.start or 0))
 
 
 @lru_cache(maxsize=1 << 18)
-def _file_duration(location: str, stamps: tuple[tuple[int, int], ...]) -> float:
+def _file_duration(clip: Clip, stamps: tuple[tuple[int, int], ...]) -> float:
     """`stamps` only keys the cache."""
-    if is_frames(location):
-        return len(Clip(location).read_frames()) * FRAME_SHIFT_S
-    return features.audio_info(Clip(location).open()).duration_s
+    if is_frames(clip.path):
+        return len(clip.read_frames()) * FRAME_SHIFT_S
+    return features.audio_info(clip.open()).duration_s

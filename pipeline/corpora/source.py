@@ -2,11 +2,10 @@
 
 import io
 import json
-import os
-import re
 import subprocess
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,18 +14,21 @@ import polars as pl
 
 from ... import features
 from ...errors import InputError
+from ...features.samples import as_samples
 from ..formats.kaldi import read_matrix
-from .locations import COMMAND_PREFIX, is_command, is_frames, split_offset
-from .transforms import Conversation, load_steps
+from .locations import ALL_FRAMES, is_command, is_frames, named_files, split_command, split_offset
+from .step import KINDS, Step, is_built_in, load_steps, own_kinds
+from .transforms import Conversation
 
 
 class Clip(NamedTuple):
-    """A stretch of one channel of one file, in seconds."""
+    """A stretch of one channel of one file, in seconds. `kaldi_vad` marks raw Kaldi features, as in the table."""
 
     path: str
     side: int | None = None
     start: float | None = None
     end: float | None = None
+    kaldi_vad: str | None = None
 
     @staticmethod
     def dump(clips: Iterable["Clip"]) -> str:
@@ -35,25 +37,27 @@ class Clip(NamedTuple):
 
     def files(self) -> list[str]:
         """For a command, the files that it names."""
-        if not is_command(self.path):
-            return [split_offset(self.path)[0]]
-        words = ("".join(groups) for groups in re.findall(r"""'([^']*)'|"([^"]*)"|([^\s|<>;'"]+)""", self.path))
-        return [str(Path(word).absolute()) for word in words if os.path.isfile(word)]  # noqa: PTH113
+        if is_command(self.path):
+            folder, command = split_command(self.path)
+            return named_files(command, folder)
+        return [split_offset(path)[0] for path in (self.path, self.kaldi_vad) if path and path != ALL_FRAMES]
+
+    def stamps(self) -> tuple[tuple[int, int], ...]:
+        """What changes when one of `files()` does."""
+        return tuple((status.st_size, status.st_mtime_ns) for status in (Path(file).stat() for file in self.files()))
 
     def describe(self, digests: Mapping[str, str]) -> list[object]:
         detail = self.path if is_command(self.path) else split_offset(self.path)[1]
-        return [[digests[file] for file in self.files()], detail, self.side, self.start or 0.0, self.end]
+        raw = [split_offset(self.kaldi_vad)[1]] if self.kaldi_vad else []
+        return [[digests[file] for file in self.files()], detail, self.side, self.start or 0.0, self.end, *raw]
 
     def open(self) -> Path | io.BytesIO:
         """The audio file, or the output of the command."""
         if not is_command(self.path):
             return Path(self.path)
-        command = self.path.removeprefix(COMMAND_PREFIX)
-        result = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True)
-        if result.returncode:
-            complaint = " ".join(result.stderr.decode(errors="replace").split())[-200:]
-            raise InputError(f"the command '{command}' ended with status {result.returncode}: {complaint}")
-        return io.BytesIO(result.stdout)
+        output = io.BytesIO(_run(self.path) if self.start is None else _run_for_segments(self.path, self.stamps()))
+        output.name = f"the output of '{split_command(self.path)[1]}'"
+        return output
 
     def read(self, sample_rate: int) -> np.ndarray:
         return features.read_audio(self.open(), sample_rate=sample_rate, side=self.side, start=self.start, end=self.end)
@@ -76,7 +80,22 @@ class Clip(NamedTuple):
             frames = np.array(frames, dtype=np.float32, order="C")
         if not np.isfinite(frames).all():
             raise InputError(f"{self.path} holds NaN or infinite values. Compute its features again.")
-        return frames
+        return self._finish(frames) if self.kaldi_vad else frames
+
+    def _finish(self, statics: np.ndarray) -> np.ndarray:
+        """Kaldi stores cepstra alone. Its recipes add deltas, drop silence and remove the mean as they read them."""
+        speech = None
+        if self.kaldi_vad and self.kaldi_vad != ALL_FRAMES:
+            speech = read_matrix(self.kaldi_vad).ravel() != 0
+            if len(speech) != len(statics):
+                raise InputError(
+                    f"{self.kaldi_vad} has {len(speech)} speech decisions for the {len(statics)} frames of "
+                    f"{self.path}. Compute vad.scp again."
+                )
+            if not speech.any():
+                raise InputError(f"{self.kaldi_vad} marks no frame as speech. Leave the utterance out.")
+        frames = features.add_deltas(statics, keep=speech)
+        return frames - frames.mean(axis=0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +110,11 @@ class Source:
     transform: str | None = None
     parts: str | None = None
     reference: str | None = None
+    kaldi_vad: str | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's workers have not run the recipe, so its own steps travel with the row."""
+        return _restore, (astuple(self), own_kinds(self.transform))
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> Self:
@@ -101,7 +125,7 @@ class Source:
         """The clips that are joined to give the audio before any transform: equal for copies of the same audio."""
         if self.parts:
             return tuple(Clip(**clip) for clip in json.loads(self.parts))
-        return (Clip(self.path, self.side, self.start, self.end),)
+        return (Clip(self.path, self.side, self.start, self.end, self.kaldi_vad),)
 
     @property
     def is_frames(self) -> bool:
@@ -130,7 +154,7 @@ class Source:
     def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
         """The transform, applied to what `read` gave, which is left as it was."""
         for step in load_steps(self.transform):
-            samples = step.apply(samples, sample_rate)
+            samples = _apply(step, samples, sample_rate)
         return samples
 
     def read_reference(self, sample_rate: int, original: np.ndarray | None = None) -> np.ndarray:
@@ -140,7 +164,7 @@ class Source:
             if isinstance(step, Conversation):
                 samples = self.read(sample_rate) if original is None else original
                 for earlier in steps[:place]:
-                    samples = earlier.apply(samples, sample_rate)
+                    samples = _apply(earlier, samples, sample_rate)
                 return step.channels(samples, sample_rate)[1]
         if any(clip.side not in (0, 1) for clip in self.origin):
             raise InputError(f"'{self.id}' asks for the other channel of {self.path}. Give it the side A or B.")
@@ -157,6 +181,33 @@ class Source:
 def sources(table: pl.DataFrame) -> list[Source]:
     """The source of each row."""
     return [Source(*row) for row in table.select(field.name for field in fields(Source)).iter_rows()]
+
+
+def _restore(values: tuple[Any, ...], kinds: Mapping[str, type[Step]]) -> Source:
+    KINDS.update(kinds)
+    return Source(*values)
+
+
+def _apply(step: Step, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+    if is_built_in(type(step)):
+        return step.apply(samples, sample_rate)
+    # The copy lets a user's step work in place, though other rows share these samples.
+    return as_samples(step.apply(samples.copy(), sample_rate), f"the output of {type(step).__name__}.apply")
+
+
+def _run(location: str) -> bytes:
+    folder, command = split_command(location)
+    result = subprocess.run(command, shell=True, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    if result.returncode:
+        complaint = " ".join(result.stderr.decode(errors="replace").split())[-200:]
+        raise InputError(f"the command '{command}' ended with status {result.returncode}: {complaint}")
+    return result.stdout
+
+
+@lru_cache(maxsize=4)
+def _run_for_segments(location: str, stamps: tuple[tuple[int, int], ...]) -> bytes:
+    """Kept for the recording's next segment. `stamps` only keys the cache."""
+    return _run(location)
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:

@@ -28,11 +28,15 @@ SCHEMA = pl.Schema(
         "parts": pl.String(),
         "subset": pl.String(),
         "reference": pl.String(),
+        "kaldi_vad": pl.String(),
         "roles": pl.List(pl.String()),
     }
 )
-SEXES = {"m": "m", "male": "m", "f": "f", "female": "f"} | dict.fromkeys(
-    ("u", "x", "o", "unknown", "other", "non-binary", "na", "n/a", "-", "?")
+SEXES = (
+    dict.fromkeys(("m", "male", "man", "male_masculine"), "m")
+    | dict.fromkeys(("f", "female", "woman", "female_feminine"), "f")
+    | dict.fromkeys(("u", "x", "o", "unknown", "other", "non-binary", "na", "n/a", "-", "?"))
+    | dict.fromkeys(("intersex", "transgender", "do_not_wish_to_say"))
 )
 
 

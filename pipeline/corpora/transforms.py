@@ -1,39 +1,25 @@
 """Derived copies of utterances. A copy is a seeded description, and its audio is made on demand."""
 
 import json
-from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Field
 
 from ... import features
 from ...errors import InputError
 from ...features import CodecName, FilterName, Meter
 from .locations import is_frames
+from .step import Step, dump_step, is_built_in
 from .table import concat, item_seed, role_list
 
 Seconds = Annotated[float, Field(gt=0, le=10)]
 Hertz = Annotated[float, Field(ge=0)]
 Order = Annotated[int, Field(ge=1, le=32)]
 Depth = Annotated[float, Field(ge=0, le=60)]
-
-
-class Step(BaseModel):
-    """One change to the audio. `derive` sets `seed` for each item."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-    seed: int = Field(default=0, ge=0)
-
-    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
-        raise NotImplementedError
-
-    def duration(self, seconds: float) -> float:
-        """The length of the output for an input of `seconds`."""
-        return seconds
 
 
 class AddNoise(Step):
@@ -208,37 +194,6 @@ class Conversation(Step):
         return seconds / (1 - features.OTHER_SHARE)
 
 
-_STEPS: TypeAdapter[Sequence[Step]] = TypeAdapter(
-    list[
-        Annotated[
-            AddNoise
-            | Filter
-            | Channel
-            | Reverb
-            | BandLimit
-            | Codec
-            | Clipping
-            | Echo
-            | Vocabulary
-            | Speed
-            | Crop
-            | Conversation,
-            Field(discriminator="step"),
-        ]
-    ],
-    config={"defer_build": True},
-)
-
-
-def load_steps(transform: str | None) -> Sequence[Step]:
-    """The steps in a cell of the `transform` column."""
-    return _STEPS.validate_json(transform) if transform else []
-
-
-def dump_steps(steps: Iterable[Step]) -> str:
-    return json.dumps([step.model_dump() for step in steps])
-
-
 def derive(table: pl.DataFrame, tag: str, *steps: Step, seed: int = 0, **columns: Any) -> pl.DataFrame:
     """Copies of the rows, named `id-tag`, with `steps` after any that they already have.
 
@@ -247,18 +202,20 @@ def derive(table: pl.DataFrame, tag: str, *steps: Step, seed: int = 0, **columns
     """
     if steps and (frames := next(filter(is_frames, table["path"]), None)):
         raise InputError(f"'{tag}' copies need audio, but {frames} holds frame features. Give this recipe audio.")
-    templates = [step.model_dump() for step in steps]
+    templates = [dump_step(step) for step in steps]
     for template in templates:
         if "files" in template:
             template["files"] = [str(Path(file).absolute()) for file in template["files"]]
 
     def transform(name: str, session: str, earlier: str | None) -> str | None:
         chain = json.loads(earlier) if earlier else []
-        for index, template in enumerate(templates):
-            step = dict(template)
+        for index, (given, template) in enumerate(zip(steps, templates, strict=True)):
+            step, shared = dict(template), getattr(given, "per", None) == "session"
             if step["step"] not in ("filter", "speed"):  # Without a seed, equal audio shares its cached features.
-                step["seed"] = item_seed(seed, tag, index, session if step.get("per") == "session" else name)
-            if "files" in step:  # Only the recording that is used may decide what is cached.
+                step["seed"] = item_seed(seed, tag, index, session if shared else name)
+            if "files" in step and is_built_in(
+                type(given)
+            ):  # Only the recording that is used may decide what is cached.
                 step["files"] = [step["files"][step["seed"] % len(step["files"])]]
             chain.append(step)
         return json.dumps(chain) if chain else None

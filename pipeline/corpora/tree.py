@@ -1,39 +1,49 @@
 """A `speaker/[session/]file` tree of audio, or of frame features in `.npy` files."""
 
+import unicodedata
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
 
-from ... import features
-from ..formats.quoting import examples
 from .corpus import Corpus
-from .files import find_files, utterance_id
+from .files import Listing, find_files, named, suffix_of, utterance_id, without_suffix
 from .kaldi import read_sexes
 from .table import SCHEMA, make_table
 
 
-def find_tree_files(root: Path) -> list[tuple[str, ...]]:
+def find_tree_files(root: Path) -> Listing:
     """The audio below `root`, or the frame features where there is no audio."""
-    return find_files(root, features.AUDIO_SUFFIXES) or find_files(root, [".npy"])
+    listing = find_files(root)
+    has_audio = any(without_suffix(parts[-1]) != parts[-1] for parts in listing.files)
+    has_frames = any(suffix_of(parts[-1]) == ".npy" for parts in listing.others)
+    return find_files(root, [".npy"]) if has_frames and not has_audio else listing
 
 
-def read_tree(root: Path, files: list[tuple[str, ...]]) -> Corpus:
-    """`files` are the components below `root` of each file. A `spk2gender` list in `root` gives the sexes."""
-    sexes = read_sexes(root / "spk2gender")
-    rows = [
-        (
-            utterance_id("/".join(parts)),
-            f"{root}/{'/'.join(parts)}",
-            parts[0],
-            "/".join(parts[:2]) if len(parts) > 2 else None,
-            sexes.get(parts[0], sexes.get(utterance_id(parts[0]))),
-        )
-        for parts in files
-        if len(parts) > 1
-    ]
-    columns = {name: SCHEMA[name] for name in ("id", "path", "speaker", "session", "sex")}
+def read_tree(root: Path, listing: Listing) -> Corpus:
+    """A `spk2gender` list in `root` gives the sexes."""
+    # macOS stores an accent apart from its letter, and an editor types the two as one.
+    sexes = {unicodedata.normalize("NFC", name): sex for name, sex in read_sexes(root / "spk2gender").items()}
+    # A broken link in the root may be a speaker's folder, and stays for the run to name.
+    loose = [parts for parts in listing.files if len(parts) == 1 and (root / parts[0]).exists()]
+    files = sorted(set(listing.files) - set(loose))
+    stems = Counter(without_suffix("/".join(parts)) for parts in files)
+    rows, twins = [], []
+    for parts in files:
+        name, speaker = "/".join(parts), unicodedata.normalize("NFC", parts[0])
+        recording = stem if stems[stem := without_suffix(name)] > 1 else None
+        twins += [parts] if recording else []
+        session = "/".join(parts[:2]) if len(parts) > 2 else None
+        sex = sexes.get(speaker, sexes.get(utterance_id(speaker)))
+        rows.append((utterance_id(name), f"{root}/{name}", parts[0], session, sex, recording))
+    columns = {name: SCHEMA[name] for name in ("id", "path", "speaker", "session", "sex", "recording")}
     frame = pl.DataFrame(rows, schema=columns, orient="row")
-    notes = []
-    if loose := [parts[0] for parts in files if len(parts) == 1]:
-        notes.append(f"Files outside the speakers' folders are not used: {examples(loose)}.")
+    notes = listing.notes()
+    if loose:
+        notes.append(f"Passed over {len(loose):,} files outside the speakers' folders: {named(loose)}.")
+    if twins:
+        notes.append(
+            f"{len(twins):,} files differ from another only in their suffix ({named(twins)}). All are used, but never "
+            "tried against their namesakes. If they are converted copies, keep one of each."
+        )
     return Corpus(make_table(frame), None, notes, "tree", has_sessions=frame["session"].count() > 0)

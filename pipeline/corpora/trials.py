@@ -1,5 +1,7 @@
 """Trial lists for a table of utterances: made by pairing models with tests, or read from the corpus's own lists."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +9,11 @@ import polars as pl
 
 from ...errors import InputError
 from ..formats.lists import read_groups
+from ..formats.nist_names import respell
 from ..formats.quoting import examples
-from ..formats.trials import read_trials
+from ..formats.trials import read_trials, trial_notes
 from .corpus import Protocol
-from .files import utterance_id
+from .files import utterance_id, without_suffix
 from .table import TRAINING_ROLES, adding_role, among, has_role, item_seed, keeping_roles, role_list
 
 
@@ -27,36 +30,41 @@ def make_trials(
     *,
     same_sex: bool = True,
     cross_session: bool = True,
+    max_targets: int | None = None,
     max_nontargets: int | None = None,
     seed: int = 0,
 ) -> pl.DataFrame:
     """Each model against the rows of `table` with the role `test`, as `model`, `test`, `target`, sorted.
 
     A model never meets its own utterances, nor with `cross_session` any of their sessions. An unknown sex
-    matches both. `max_nontargets` is shared equally among the models, each of which draws its own sample.
+    matches both. Each limit is shared equally among the models, each of which draws its own sample.
     """
     speaker, session = (table[name].rank("dense").to_numpy() for name in ("speaker", "session"))
     sex = table.select(pl.col("sex").replace_strict({"m": 1, "f": -1}, default=0)).to_series().to_numpy()
     row_of = {name: row for row, name in enumerate(table["id"])}
-    tests = np.flatnonzero(table.with_columns(wanted=has_role("test"))["wanted"])
+    tests = np.flatnonzero(table.with_columns(wanted=has_role("test"))["wanted"]).astype(np.uint32)
     test_speaker, test_session, test_sex = speaker[tests], session[tests], sex[tests]
-    quota = len(tests) if max_nontargets is None else max(1, max_nontargets // max(1, len(enroll)))
+    quotas = [
+        len(tests) if limit is None else max(1, limit // max(1, len(enroll))) for limit in (max_nontargets, max_targets)
+    ]
 
     models = sorted(enroll)
-    chosen, labels = [np.empty(0, int)], [np.empty(0, bool)]
+    chosen, labels = [np.empty(0, np.uint32)], [np.empty(0, bool)]
     for model in models:
         rows = [row_of[name] for name in enroll[model]]
         target = test_speaker == speaker[rows[0]]
         keep = ~np.isin(test_session, session[rows]) if cross_session else ~np.isin(tests, rows)
         if same_sex:
             keep &= test_sex * sex[rows[0]] >= 0
-        nontargets = np.flatnonzero(keep & ~target)
-        if len(nontargets) > quota:
-            keep &= target
-            keep[np.random.default_rng(item_seed(seed, model)).choice(nontargets, quota, replace=False)] = True
+        for kind, quota in zip((~target, target), quotas, strict=True):
+            if len(candidates := np.flatnonzero(keep & kind)) > quota:
+                keep &= ~kind
+                keep[np.random.default_rng(item_seed(seed, model)).choice(candidates, quota, replace=False)] = True
         chosen.append(tests[keep])
         labels.append(target[keep])
-    model_index = np.repeat(np.arange(len(models)), [len(rows) for rows in chosen[1:]]) if models else chosen[0]
+    model_index = (
+        np.repeat(np.arange(len(models), dtype=np.uint32), [len(rows) for rows in chosen[1:]]) if models else chosen[0]
+    )
     return pl.DataFrame(
         {
             "model": pl.Series(models, dtype=pl.String).gather(model_index),
@@ -66,16 +74,27 @@ def make_trials(
     )
 
 
-def read_protocol(table: pl.DataFrame, trials_path: Path, enroll_path: Path | None) -> tuple[pl.DataFrame, Protocol]:
-    """A corpus's own lists, checked against `table`, and the table with the roles `enroll` and `test` as they use it.
+def read_protocol(
+    table: pl.DataFrame, trials_path: Path, enroll_path: Path | None
+) -> tuple[pl.DataFrame, Protocol, list[str]]:
+    """The table with the roles `enroll` and `test` as a corpus's own lists use it, their protocol, and notes on them.
 
     Without an enrolment list, a model is one utterance, or else a speaker with all the utterances that no trial tests.
     """
-    trials = read_trials(trials_path).with_columns(pl.col("model", "test").cast(pl.String))
-    ids = set(table["id"])
+    trials, ids = read_trials(trials_path), set(table["id"])
+    notes = trial_notes(trials)
+    if "scored" in trials and (unscored := (~trials["scored"]).sum()):
+        notes.append(f"{unscored:,} trials that the key marks as not to be scored were left out.")
+        trials = trials.filter("scored")
+    for column in ["test"] if enroll_path else ["model", "test"]:
+        names = trials[column].cast(pl.String)
+        trials = trials.with_columns(names.replace(_spellings(names.unique(), ids)))
+    trials = trials.with_columns(pl.col("model").cast(pl.String))
     models = trials["model"].unique().sort().to_list()
     if enroll_path:
         enroll = read_groups(enroll_path)
+        spellings = _spellings((name for names in enroll.values() for name in names), ids)
+        enroll = {model: [spellings.get(name, name) for name in names] for model, names in enroll.items()}
         if unknown := [name for names in enroll.values() for name in names if name not in ids]:
             raise InputError(f"{enroll_path}: the corpus has no utterance {examples(unknown)}. Correct the list.")
     else:
@@ -99,7 +118,18 @@ def read_protocol(table: pl.DataFrame, trials_path: Path, enroll_path: Path | No
     if protocol.trials["target"].n_unique() < 2:
         kind = "non-target" if protocol.trials["target"].any() else "target"
         raise InputError(f"{trials_path} has no {kind} trials. An evaluation needs both kinds.")
-    return with_protocol_roles(table, protocol), protocol
+    return with_protocol_roles(table, protocol), protocol, notes
+
+
+def _spellings(names: Iterable[str], ids: set[str]) -> dict[str, str]:
+    """The corpus's identifier for each name that a list spells otherwise: NIST's sides, or another format's suffix."""
+    names = set(names)
+    if not (absent := names - ids):
+        return {}
+    stems = Counter(map(without_suffix, ids))
+    by_stem = {stem: name for name in ids if stems[stem := without_suffix(name)] == 1}
+    converted = {name: by_stem[stem] for name in absent if (stem := without_suffix(name)) != name and stem in by_stem}
+    return converted | respell(names, ids)
 
 
 def with_protocol_roles(table: pl.DataFrame, protocol: Protocol) -> pl.DataFrame:

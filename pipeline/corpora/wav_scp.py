@@ -1,4 +1,4 @@
-"""Entries of a Kaldi `wav.scp`. Pipes that only convert a file are recognised, so that nothing has to be run."""
+"""Entries of a Kaldi `wav.scp`. A pipe that leaves a file's samples as they are is recognised, and need not be run."""
 
 import re
 import shlex
@@ -7,78 +7,110 @@ from typing import NamedTuple
 
 SHELL_SYNTAX = re.compile(r"[$`;&<>*?\\\n]")
 SIDES = {"1": 0, "2": 1}
+LOSSLESS = "wav|wavpcm|rif|flac|sph|nist|aiff?"
+WITH_HEADER = f"{LOSSLESS}|mp3|ogg|opus|mp4|m4a"
+
+Words = list[tuple[str, str]]
+"""A stage's options with their values, and its operands under the name "", in order."""
 
 
 class Conversion(NamedTuple):
-    """The file that a pipe reads ("-" for standard input), and the channel that it picks."""
+    """The file that a pipe reads ("-" for standard input) and the channel that it picks.
+
+    The pipe changes nothing only if the file has every one of the `rates` and counts of `channels` that it asks for.
+    """
 
     file: str
     side: int | None = None
+    rates: frozenset[float] = frozenset()
+    channels: frozenset[int] = frozenset()
 
 
 def parse_conversion(command: str) -> Conversion | None:
-    """What `command` reads, if it does no more than decode, resample or pick a channel."""
+    """What `command` reads, if it does no more than decode, pick a channel, and ask for a rate or a channel count."""
     command = re.sub(r"\s2>\s*/dev/null", " ", command)
     if SHELL_SYNTAX.search(command):
         return None
-    first, *later = map(_parse_stage, command.split("|"))
-    if first is None or first.file == "-":
-        return None
-    for stage in later:
-        if stage is None or stage.file != "-" or None not in (first.side, stage.side):
+    whole = None
+    for stage in map(_parse_stage, command.split("|")):
+        if stage is None or (stage.file == "-") != (whole is not None):
             return None
-        first = first if stage.side is None else Conversion(first.file, stage.side)
-    return first
+        whole = whole or Conversion(stage.file)
+        if None not in (whole.side, stage.side):
+            return None
+        side = whole.side if stage.side is None else stage.side
+        channels = stage.channels if side is None else stage.channels - {1}  # A picked channel is one already.
+        if side is not None and channels:
+            return None
+        whole = Conversion(whole.file, side, whole.rates | stage.rates, whole.channels | channels)
+    return whole
 
 
 def _parse_stage(stage: str) -> Conversion | None:
     try:
-        program, *words = shlex.split(stage) if "'" in stage or '"' in stage else stage.split()
+        program, *rest = shlex.split(stage) if "'" in stage or '"' in stage else stage.split()
         flags, valued, interpret = PROGRAMS[program.rpartition("/")[2]]
     except (ValueError, KeyError):
         return None
-    operands: list[str] = []
-    options: dict[str, str] = {}
-    remaining = iter(words)
+    words, remaining = [], iter(rest)
     for word in remaining:
         if word in valued:
-            value = next(remaining, "")
-            if value == "raw" or (word == "-i" and word in options):  # No header to read, or several inputs.
+            words.append((word, next(remaining, "")))
+            if not re.fullmatch(valued[word], words[-1][1]):
                 return None
-            options[word] = value
         elif word == "-" or not word.startswith("-"):
-            operands.append(word)
+            words.append(("", word))
         elif not re.fullmatch(flags, word):
             return None
-    return interpret(operands, options)
+    return interpret(words)
 
 
-def _one_file(operands: list[str], options: dict[str, str]) -> Conversion | None:
-    if len(operands) != 1 or options.get("-c", "1") not in SIDES:
+def _values(words: Words, *names: str) -> list[str]:
+    return [value for name, value in words if name in names]
+
+
+def _asking(file: str, side: int | None, rates: list[str], channels: list[str]) -> Conversion:
+    hertz = frozenset(float(rate.replace("k", "e3")) for rate in rates)
+    return Conversion(file, side, hertz, frozenset(map(int, channels)))
+
+
+def _one_file(words: Words) -> Conversion | None:
+    files, sides = _values(words, ""), _values(words, "-c")
+    return Conversion(files[0], SIDES[sides[-1]] if sides else None) if len(files) == 1 else None
+
+
+def _sox(words: Words) -> Conversion | None:
+    file, *rest = _values(words, "") or [""]
+    effects = re.fullmatch(rf"-(?: remix ([12]))?(?: rate ({_RATE}))?", " ".join(rest))
+    # The options after the input describe the output.
+    if not effects or not all(re.fullmatch(LOSSLESS, kind) for kind in _values(words[words.index(("", file)) :], "-t")):
         return None
-    return Conversion(operands[0], SIDES.get(options.get("-c", "")))
+    rates = [*_values(words, "-r"), *filter(None, [effects[2]])]
+    return _asking(file, SIDES.get(effects[1]), rates, _values(words, "-c"))
 
 
-def _sox(operands: list[str], options: dict[str, str]) -> Conversion | None:
-    effects = re.fullmatch(r"-(?: remix ([12]))?(?: rate \d+k?)?", " ".join(operands[1:]))
-    return Conversion(operands[0], SIDES.get(effects[1])) if effects else None
+def _ffmpeg(words: Words) -> Conversion | None:
+    files = _values(words, "-i")
+    if len(files) != 1 or _values(words, "") not in (["-"], ["pipe:"], ["pipe:1"]) or not _values(words, "-f"):
+        return None
+    return _asking(files[0], None, _values(words, "-ar"), _values(words, "-ac"))
 
 
-def _ffmpeg(operands: list[str], options: dict[str, str]) -> Conversion | None:
-    codec = options.get("-acodec", options.get("-c:a", "pcm_s16le"))
-    plain = operands in (["-"], ["pipe:"], ["pipe:1"]) and options.get("-f") == "wav" and codec == "pcm_s16le"
-    return Conversion(options["-i"]) if plain and "-i" in options else None
-
-
-# For each program: its harmless flags, its harmless options that take a value, and what its operands mean.
-PROGRAMS: dict[str, tuple[str, list[str], Callable[[list[str], dict[str, str]], Conversion | None]]] = {
-    "cat": ("", [], _one_file),
-    "sph2pipe": ("-p", ["-f", "-c"], _one_file),
-    "flac": ("-[cds]+|--decode|--stdout|--silent|--totally-silent", [], _one_file),
-    "sox": (r"-[qDGR]|-V\d?", ["-t", "-r", "-b", "-c", "-e"], _sox),
+_RATE, _COUNT, _PCM = r"[0-9]{1,6}(?:\.[0-9]+)?k?", "[0-9]{1,2}", "pcm_(s16|s24|s32|f32)le"
+# For each program: its harmless flags, the harmless values of its options, and what its words mean.
+PROGRAMS: dict[str, tuple[str, dict[str, str], Callable[[Words], Conversion | None]]] = {
+    "cat": ("", {}, _one_file),
+    "sph2pipe": ("-p", {"-f": LOSSLESS, "-c": "[12]"}, _one_file),
+    "flac": ("-[cds]+|--decode|--stdout|--silent|--totally-silent", {}, _one_file),
+    "sox": (
+        r"-[qDGR]|-V\d?",
+        {"-t": WITH_HEADER, "-r": _RATE, "-c": _COUNT, "-b": "16|24|32", "-e": "signed(-integer)?|float(ing-point)?"},
+        _sox,
+    ),
     "ffmpeg": (
         "-y|-vn|-nostdin|-hide_banner",
-        ["-i", "-f", "-v", "-loglevel", "-ar", "-ac", "-acodec", "-c:a"],
+        {"-i": ".+", "-f": "wav", "-v": ".+", "-loglevel": ".+", "-ar": _RATE, "-ac": _COUNT}
+        | dict.fromkeys(["-acodec", "-c:a"], _PCM),
         _ffmpeg,
     ),
 }

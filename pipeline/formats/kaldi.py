@@ -18,7 +18,9 @@ _PLAIN = {b"FV": ("<f4", 1), b"DV": ("<f8", 1), b"FM": ("<f4", 2), b"DM": ("<f8"
 _TOKEN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+([^\x00-\x20]{1,4096}+)(?:[ \t\n]|\r\n|\Z)")
 _TEXT_ARRAY = re.compile(rb"\s*+\[([^\]\x00]*+)\]")
 _END = re.compile(rb"\s*+\Z")
-_LOCATION = re.compile(r"(.*?)(?::(\d{1,18}))?(?:\[(\d{1,9}):(\d{1,9})\])?\Z", re.DOTALL)
+_LOCATION = re.compile(r"(.*?)(?::(\d{1,18}))?(?:\[([\d:,]*)\])?\Z", re.DOTALL)
+_RANGE = re.compile(r":|(\d{1,9}):(\d{1,9})")
+ROW_OVERSHOOT = 3  # Kaldi lets a range of rows end this far past the matrix, since it comes from rounded times.
 
 
 class KaldiReader:
@@ -111,20 +113,33 @@ def open_kaldi(path: Path) -> Generator[KaldiReader]:
             yield KaldiReader(path, data)
 
 
-def split_location(location: str) -> tuple[Path, int, slice]:
-    """The file, byte offset and rows that an .scp entry such as `feats.ark:12[0:99]` names."""
+def split_location(location: str) -> tuple[Path, int, str]:
+    """The file, byte offset and ranges that an .scp entry such as `feats.ark:12[0:99,0:12]` names."""
     if location.endswith("|") or location.startswith("|"):
         raise InputError(f"{location[:200]!r} is a command, and is never run. Run it yourself into an .ark file.")
-    path, offset, first, last = _LOCATION.findall(location)[0]
-    return Path(path), int(offset or 0), slice(int(first), int(last) + 1) if first else slice(None)
+    path, offset, ranges = _LOCATION.findall(location)[0]
+    return Path(path), int(offset or 0), ranges
+
+
+def select_ranges(array: np.ndarray, ranges: str, name: object) -> np.ndarray:
+    """The part of a vector or matrix that "first:last" or "rows,columns" names. Both ends count, and ":" is all."""
+    for axis, text in enumerate(ranges.split(",") if ranges else []):
+        match = _RANGE.fullmatch(text) if axis < array.ndim else None
+        if match and not match[1]:
+            continue
+        first, last, size = (int(match[1]), int(match[2]), array.shape[axis]) if match else (0, 0, 0)
+        if not (first <= last < size + (0 if axis else ROW_OVERSHOOT) and first < size):
+            raise InputError(f"{name}: the range [{ranges}] does not fit its shape, {array.shape}. Correct the list.")
+        array = array[:, first : last + 1] if axis else array[first : last + 1]
+    return array
 
 
 def read_matrix(location: str) -> np.ndarray:
-    """The (frames, dim) matrix at `file.ark:offset`, as a feats.scp gives it."""
-    path, offset, rows = split_location(location)
+    """The (frames, dim) matrix at `file.ark:offset`, as a feats.scp gives it. A vector becomes one row."""
+    path, offset, ranges = split_location(location)
     with open_kaldi(path) as reader:
         reader.position = offset
-        return np.array(np.atleast_2d(reader.array(reader.is_binary()))[rows], order="C")
+        return np.array(select_ranges(reader.array(reader.is_binary()), ranges, location), order="C", ndmin=2)
 
 
 def encode_array(array: np.ndarray) -> bytes:

@@ -1,5 +1,8 @@
 import os
 import re
+import shutil
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -11,6 +14,7 @@ from ivkit.pipeline.corpora import (
     SCHEMA,
     find_audio,
     read_corpus,
+    read_utterances,
     sources,
     utterance_id,
     with_protocol,
@@ -52,7 +56,8 @@ def test_librispeech_models_are_chapters_tried_on_other_same_sex_chapters(tmp_pa
     assert sorted(tried.rows()) == [("3-31", True), ("4-40", False)]
     assert set(with_role(corpus.utterances, "plda")["speaker"]) == {"1", "2"}
     assert corpus.utterances.schema == SCHEMA
-    assert bool(corpus.notes) == (suffix == "opus")
+    assert "not used: train-clean-100" in corpus.notes[0]
+    assert len(corpus.notes) == 1 + (suffix == "opus")
 
 
 def test_larger_training_subset_counts_its_shared_utterances_once(tmp_path):
@@ -174,3 +179,145 @@ def test_voxceleb_trains_on_the_speakers_outside_its_trial_list(tmp_path):
     (tmp_path / "dev/wav/id1/vd/00001.wav").unlink()
     with pytest.raises(InputError, match="none is left to train on"):
         with_protocol(read_corpus(tmp_path), 0)
+
+
+def test_standard_librispeech_download_trains_on_its_smallest_training_subset(tmp_path):
+    shutil.rmtree(librispeech(tmp_path) / "train-clean-5")
+    corpus = read_corpus(touch(tmp_path, "train-other-500/1/11/1-11-0000.flac"))
+    assert set(with_role(corpus.utterances, "ubm")["subset"]) == {"dev-clean", "train-clean-100"}
+    assert "not those of the core protocol" in corpus.notes[0]
+    assert "data.train_subsets=train-clean-100,train-other-500" in corpus.notes[1]
+
+
+def test_librispeech_without_test_subsets_has_its_speakers_split(tmp_path):
+    for subset in ("test-clean", "test-other"):
+        shutil.rmtree(librispeech(tmp_path) / subset if subset == "test-clean" else tmp_path / subset)
+    corpus = read_corpus(tmp_path)
+    assert (corpus.protocol, corpus.utterances.height) == (None, 14)
+
+
+def test_librispeech_counts_copies_and_misnamed_files(tmp_path):
+    plain = read_corpus(librispeech(tmp_path))
+    corpus = read_corpus(touch(tmp_path, "dev-clean/1/10/1-10-0000.wav", "dev-clean/1/10/extra.flac"))
+    assert corpus.utterances.equals(plain.utterances)
+    assert "1 files or links that are not named as published: '1/10/extra.flac'" in corpus.notes[1]
+    assert "1 second copies" in corpus.notes[2]
+
+
+def test_every_file_of_a_tree_is_used_or_counted(tmp_path):
+    used = [f"ann/{n}.{suffix}" for n, suffix in enumerate(["webm", "aac", "MP4", "caf", "amr", "3gp", "wma", "mkv"])]
+    corpus = read_corpus(touch(tmp_path, *used, "bob/1.wav", "bob/1.txt", "bob/2.ds2", "bob/3.ds2", "bob/take4"))
+    assert corpus.utterances["id"].to_list() == [*used, "bob/1.wav"]
+    assert "Passed over 3 of 12 files that are not named as audio (2 .ds2, 1 without a suffix)" in corpus.notes[0]
+
+
+@pytest.mark.parametrize("name", ["ann/2.wav", "ann/monday", "carl"])
+@pytest.mark.parametrize("target", ["unplugged", "itself"])
+def test_broken_link_becomes_an_unusable_utterance(tmp_path, name, target):
+    (touch(tmp_path, "ann/1.wav", "bob/1.wav") / name).symlink_to(tmp_path / (name if target == "itself" else target))
+    [source] = sources(read_corpus(tmp_path).utterances.filter(id=name))
+    with pytest.raises(InputError, match=r"a link to .*, which does not exist"):
+        source.read(8000)
+
+
+def test_converted_copy_in_a_tree_shares_the_session_of_its_original(tmp_path):
+    corpus = read_corpus(touch(tmp_path, "ann/1.m4a", "ann/1.wav", "ann/2.wav", "bob/1.wav"))
+    assert corpus.utterances["session"].to_list() == ["ann/1.m4a", "ann/1.m4a", "ann/2.wav", "bob/1.wav"]
+    assert "2 files differ from another only in their suffix" in corpus.notes[0]
+
+
+def test_folders_are_told_apart_where_every_inode_is_zero(tmp_path, monkeypatch):
+    (empty_tree(tmp_path, [2, 2]) / "s00/day0/loop").symlink_to(tmp_path)
+    expected, scandir, stat = find_audio(tmp_path), os.scandir, os.stat
+
+    def as_on_windows(path, **options):
+        status = stat(path, **options)
+        return os.stat_result((status[0], 0, 0, *status[3:]))
+
+    class Entry(SimpleNamespace):
+        def __fspath__(self):
+            return self.path
+
+        def stat(self):
+            return as_on_windows(self.path)
+
+    @contextmanager
+    def listing(folder):
+        with scandir(folder) as entries:
+            yield [Entry(name=e.name, path=e.path, is_dir=e.is_dir, is_symlink=e.is_symlink) for e in entries]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", listing)
+        patch.setattr(os, "stat", as_on_windows)
+        assert find_audio(tmp_path) == expected
+    assert len(expected) == 12
+
+
+def test_sexes_find_folders_whose_accents_macos_has_split(tmp_path):
+    corpus = read_corpus(write_files(touch(tmp_path, "Zoe\u0308/1.wav", "bob/1.wav"), {"spk2gender": "Zo\u00eb f\n"}))
+    assert corpus.utterances["sex"].to_list() == ["f", None]
+
+
+def voxceleb2(root):
+    stems = [
+        f"{part}/aac/id0000{n}/{video * 11}/00001"
+        for part, n in [("dev", 1), ("dev", 2), ("test", 3)]
+        for video in "ab"
+    ]
+    touch(root, *(f"{stem}.m4a" for stem in stems), *(f"{stem}.wav" for stem in stems[:3]))
+    speakers = "id00001 ,n1 ,m ,dev \r\nid00002 ,n2 ,f ,dev \r\nid00003 ,n3 ,f ,test \r\n"
+    return write_files(root, {"vox2_meta.csv": "VoxCeleb2 ID ,VGGFace2 ID ,Gender ,Set \r\n" + speakers})
+
+
+def test_voxceleb2_uses_each_recording_once_and_holds_out_its_test_set(tmp_path):
+    corpus = read_corpus(voxceleb2(tmp_path))
+    assert corpus.utterances["sex"].to_list() == list("mmffff")
+    assert with_role(corpus.utterances, "test")["speaker"].to_list() == ["id00003"] * 2
+    assert "3 second copies" in corpus.notes[0]
+    assert read_corpus(tmp_path / "dev/aac").utterances.height == 4
+
+
+@pytest.mark.parametrize("name", ["list_test_all2.txt", "list_test_hard2.txt"])
+def test_voxceleb_lists_are_found_or_chosen_and_match_any_format(tmp_path, name):
+    a, b, c = "id10001/v/00001", "id10001/w/00001", "id10002/x/00001"
+    touch(voxceleb2(tmp_path), *(f"vox1/{stem}.flac" for stem in (a, b, c)))
+    corpus = read_corpus(write_files(tmp_path, {name: f"1 {a}.wav {b}.wav\n0 {a}.wav {c}.wav\n"}))
+    assert corpus.protocol.trials.rows() == [(f"{a}.flac", f"{b}.flac", True), (f"{a}.flac", f"{c}.flac", False)]
+    assert set(with_role(corpus.utterances, "ubm")["speaker"]) == {"id00001", "id00002"}
+    write_files(tmp_path, {"veri_test2.txt": f"1 {b}.wav {a}.wav\n0 {b}.wav {c}.wav\n"})
+    assert name in read_corpus(tmp_path).notes[1]
+    assert read_corpus(tmp_path / name).protocol.trials.equals(corpus.protocol.trials)
+
+
+def test_utterances_of_every_corpus_keep_their_identifiers(tmp_path):
+    lists = {"wav.scp": "r a.wav\n", "segments": "u r 0 1\nv r 1 2\n", "utt2spk": "u ann\nv ann\n", "a.wav": ""}
+    write_files(tmp_path / "kaldi", lists | {"list.csv": "id,path,speaker,side\nx,a.wav,ann,B\n"})
+    for path in (
+        empty_tree(tmp_path / "tree", [1, 2]),
+        voxceleb2(tmp_path / "vox"),
+        tmp_path / "kaldi",
+        tmp_path / "kaldi/list.csv",
+    ):
+        assert sources(read_utterances([path])[0]) == sources(read_corpus(path).utterances)
+    assert read_utterances([librispeech(tmp_path / "libri")])[0]["id"][-1] == "6-60-0006"
+    assert read_utterances([tmp_path / "kaldi/list.csv"], side=0)[0]["side"].to_list() == [1]
+
+
+def test_utterances_need_no_speakers(tmp_path, monkeypatch):
+    monkeypatch.chdir(touch(tmp_path, "x/b c.webm", "x/deep/er/still/a.wav", "x/c.xyz", "y/a.wav"))
+    write_files(tmp_path, {"k/wav.scp": "u y/a.wav\n", "m.csv": "path\ny/a.wav\n", "k/f.txt": "y/a.wav\nx/b c.webm\n"})
+
+    def ids(*paths):
+        return read_utterances(paths)[0]["id"].to_list()
+
+    assert ids("x") == ["b%20c.webm", "deep/er/still/a.wav"]
+    assert ids("y/a.wav", "x", "y") == ["y/a.wav", "x/b%20c.webm", "x/deep/er/still/a.wav"]
+    assert ids("k") == ids("k/wav.scp") == ["u"]
+    assert ids("m.csv") == ["y/a.wav"]
+    assert ids("k/f.txt") == ["y/a.wav", "x/b%20c.webm"]
+    table, notes = read_utterances(["x"], side=1)
+    assert table.schema == SCHEMA
+    assert table["path", "side", "speaker"].row(0) == (f"{tmp_path}/x/b c.webm", 1, None)
+    assert "Passed over 1 of 3 files" in notes[0]
+    with pytest.raises(InputError, match="share the identifiers 'u'"):
+        ids("k", write_files(tmp_path / "other", {"wav.scp": "u x/b c.webm\n"}))

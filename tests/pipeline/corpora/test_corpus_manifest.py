@@ -17,6 +17,7 @@ from ivkit.pipeline.corpora import (
     with_role,
     write_manifest,
 )
+from ivkit.pipeline.corpora import manifest as manifest_module
 
 MANIFEST = """\
 id,path,speaker,session,sex,side,start,end,roles,room
@@ -40,7 +41,7 @@ def test_roles_give_same_sex_trials_across_sessions(tmp_path):
     assert corpus.protocol.trials.rows() == [("ann", "a/3", True), ("ann", "b1", False)]
     assert corpus.utterances["path", "side", "start", "end"].row(1) == (f"{tmp_path}/wav/é a.wav", 0, 2.0, 3.25)
     assert with_role(corpus.utterances, "cohort")["id", "room"].rows() == [("t1", "007")]
-    assert corpus.notes == []
+    assert corpus.notes == ["These columns of the manifest are not used: 'room'."]
 
 
 @pytest.mark.parametrize(
@@ -53,10 +54,26 @@ def test_roles_give_same_sex_trials_across_sessions(tmp_path):
         MANIFEST.replace("speaker,session,sex", "Speaker,SESSION ID,Gender").replace("roles", "Role"),
         MANIFEST.replace(",f,", ",Female,").replace("enroll", "ENROL").replace(",A,", ",0,").replace(",B,", ",1.0,"),
         MANIFEST.replace("é", "e\u0301").replace(",,,,", ",NA,NA,NA,"),
+        MANIFEST.replace("start,end", "start,stop"),
+        MANIFEST.replace("start,end", "Begin time,End (s)").replace("speaker,", "speaker_id,"),
+        MANIFEST.replace("start,end", "start,duration").replace("3.25", "1.25"),
         MANIFEST.replace("wav/", ".\\wav\\"),
         "\n".join([MANIFEST.splitlines()[0], *MANIFEST.splitlines()[:0:-1]]),
     ],
-    ids=["windows", "tabs", "spaces", "spreadsheet", "headers", "values", "R on macOS", "backslashes", "reversed"],
+    ids=[
+        "windows",
+        "tabs",
+        "spaces",
+        "spreadsheet",
+        "headers",
+        "values",
+        "R on macOS",
+        "stop",
+        "times",
+        "duration",
+        "backslashes",
+        "reversed",
+    ],
 )
 def test_other_spellings_give_the_same_corpus(tmp_path, text):
     clean, other = read_corpus(manifest(tmp_path)), read_corpus(manifest(tmp_path, text))
@@ -79,6 +96,13 @@ def test_other_spellings_give_the_same_corpus(tmp_path, text):
         ("3.25", "1", "list.csv:4: end '1.0' must be later"),
         ("enroll", "enrolll", "list.csv:3: roles 'enrolll'"),
         ("wav/", "audio/", "no such file: .*audio/t.wav"),
+        ("start,end", "start,end_ms", "'end_ms' looks like a time"),
+        ("start,end", "offset,duration", "'offset' looks like a time"),
+        (
+            "007\na.1,wav/é a.wav,ann,1,f,A,0,1.5,enroll,",
+            '"7\na.1,wav/é a.wav,ann,1,f,A,0,1.5,enroll,x"',
+            "csv:2: .*not closed",
+        ),
         ("room", "transform", "list.csv:2: transform is not valid"),
         ("room", "parts", "list.csv:2: parts is not valid"),
     ],
@@ -118,18 +142,18 @@ def test_model_column_gives_a_speaker_several_models(tmp_path):
 
 def test_one_recording_enrolled_and_tested_under_two_names_is_reported(tmp_path):
     corpus = read_corpus(manifest(tmp_path, MANIFEST + "again,wav/é a.wav,ann,3,f,A,0,1.5,test,\n"))
-    assert "enrolled on (1: 'ann again')" in corpus.notes[0]
+    assert "enrolled on (1: 'ann again')" in corpus.notes[1]
 
 
 def test_roles_that_allow_only_same_session_targets_are_reported(tmp_path):
     corpus = read_corpus(manifest(tmp_path, MANIFEST.replace("ann,2", "ann,1")))
-    assert "within one session (2:" in corpus.notes[0]
+    assert "within one session (2:" in corpus.notes[1]
 
 
 def test_missing_training_roles_are_filled_and_reported(tmp_path):
     corpus = with_protocol(read_corpus(manifest(tmp_path, MANIFEST.replace("train", "plda"))), 0)
     assert all(with_role(corpus.utterances, role).height == 1 for role in ("ubm", "extractor", "calibration", "cohort"))
-    assert len(corpus.notes) == 4
+    assert sum("No utterance has the role" in note for note in corpus.notes) == 4
 
 
 def test_joined_and_derived_rows_survive_a_manifest(tmp_path):
@@ -161,3 +185,32 @@ def test_path_that_looks_like_a_kaldi_pipe_is_only_a_missing_file(tmp_path):
     with pytest.raises(InputError):
         sources(table.filter(id="b1"))[0].read(8000)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_quoted_cell_may_have_several_lines(tmp_path, separator):
+    text = MANIFEST.replace(",", separator).replace("007", '"a ""big""\nroom, empty"')
+    table = read_corpus(manifest(tmp_path, text)).utterances
+    assert table["room"].to_list() == [None] * 5 + ['a "big"\nroom, empty']
+
+
+def test_common_voice_is_read_as_published(tmp_path):
+    sentences = ['"Never closed', "Plain", 'Closed at last"', '"Yes," she said', 'A 5" nail', '"Open to the end']
+    sexes = ["male_masculine", "", "female_feminine", "male", "do_not_wish_to_say", "female"]
+    rows = [f"c{n // 2}\tcv_{n}.mp3\t{sentences[n]}\t2\t0\t{sexes[n]}\t\ten\t\n" for n in range(6)]
+    header = "client_id\tpath\tsentence\tup_votes\tdown_votes\tgender\taccents\tlocale\tsegment\n"
+    write_files(touch(tmp_path, *(f"clips/cv_{n}.mp3" for n in range(6))), {"validated.tsv": header + "".join(rows)})
+    table = read_corpus(tmp_path / "validated.tsv").utterances
+    assert table["sentence"].to_list() == sentences
+    assert table["id", "path", "speaker"].row(5) == ("cv_5.mp3", f"{tmp_path}/clips/cv_5.mp3", "c2")
+    assert table["sex"].to_list() == ["m", "m", None, None, "f", "f"]
+    with pytest.raises(InputError, match=r"Common Voice.*validated\.tsv"):
+        read_corpus(tmp_path)
+
+
+def test_rows_with_both_roles_give_a_counted_sample_of_their_pairs(tmp_path, monkeypatch):
+    monkeypatch.setattr(manifest_module, "MAX_PAIRED_TRIALS", 120)
+    rows = [f"wav/a.wav,s{n % 3},day{n},{n},enroll test\n" for n in range(60)]
+    corpus = read_corpus(manifest(tmp_path, "path,speaker,session,start,roles\n" + "".join(rows)))
+    assert corpus.protocol.trials.group_by("model", "target").len()["len"].to_list() == [2] * 120
+    assert "3,600 pairs, of which 240 are tried" in corpus.notes[0]
