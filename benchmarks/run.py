@@ -1,6 +1,6 @@
 """Time ivkit beside Kaldi and beside this machine's matrix-multiply rate. Run it with nothing else going on.
 
-usage: python benchmarks/run.py DATA WORK [chain] [startup] [exact] [kernels] [parts] [lists] [scale]
+usage: python benchmarks/run.py DATA WORK [chain] [startup] [exact] [kernels] [parts] [lists] [scores] [scale]
 
 DATA holds LibriSpeech/ and noise/babble/. WORK is a folder of the benchmark's own, with 30 GB free. Kaldi's side
 runs if its programs are on PATH.
@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 from chain import chain, exact, scale
-from commands import lists, startup
+from commands import lists, scores, startup
 from kernels import kernels
 from parts import parts
+from scores import scores
 from timing import describe_machine
 
 SECTIONS = {section.__name__: section for section in (chain, startup, exact, kernels, parts, lists, scale)}

@@ -1,6 +1,6 @@
 """Prior-weighted logistic regression by Newton's method.
 
-Importing the solvers of SciPy or scikit-learn takes longer than all of `ivkit calibrate train` on a typical list.
+Merely importing SciPy's solvers makes a small `ivkit calibrate train` 1.7 times as slow, and scikit-learn's 3 times.
 """
 
 from collections.abc import Callable

@@ -35,4 +35,4 @@ def _spellings(names: Collection[str]) -> Iterator[tuple[str, str]]:
             segment, side = name[:-2], name[-1]
             yield from ((name, segment + mark + letter) for mark in "_-:" for letter in (side.upper(), side))
             if one_sided:
-                yield name, segment
+                yield from ((name, segment), (name, f"{segment}.sph"))

@@ -59,6 +59,8 @@ def parse_scores(path: Path | str, fields: pl.DataFrame, layout: Layout) -> pl.S
     """The finite numbers in a block's column `score`."""
     text = fields["score"].str.replace(",", ".", literal=True) if layout.decimal_comma else fields["score"]
     scores = text.cast(pl.Float64, strict=False)
+    if scores.has_nulls():
+        scores = text.str.replace_all("\N{MINUS SIGN}", "-", literal=True).cast(pl.Float64, strict=False)
     message = "the score {} is not a finite number. Mend or remove the line, or check the order of the arguments."
     refuse_rows(path, fields.filter(~scores.is_finite().fill_null(False)), "score", message)
     return scores
@@ -119,7 +121,7 @@ def read_scores_for(
             f"{trials_path}:{trial['line']}: no score for {quoted(trial['model'])} {quoted(trial['test'])} in {path}, "
             f"which lacks {len(missing):,} of the {len(matched):,} trials. {remedy}."
         )
-    if like_labels and "target" in trials and (len(matched) > _FEW_TRIALS or Path(path).samefile(trials_path)):
+    if "target" in trials and ((like_labels and len(matched) > _FEW_TRIALS) or _is_key(path, trials_path, matched)):
         scored = ~np.isnan(matched)
         if np.array_equal(matched[scored] > 0, trials["target"].to_numpy()[scored]):
             raise InputError(f"{path} holds the labels of {trials_path}, not scores. Check the arguments.")
@@ -127,6 +129,11 @@ def read_scores_for(
         return matched, 0
     used = trials.filter(pl.Series(~np.isnan(matched))) if len(missing) else trials
     return matched, _distinct(scores) - _distinct(used)
+
+
+def _is_key(path: Path | str, trials_path: Path | str, scores: np.ndarray) -> bool:
+    """Whether the key itself was given, and its labels were read as scores."""
+    return Path(trials_path).exists() and Path(path).samefile(trials_path) and bool(np.isin(scores, (-1, 0, 1)).all())
 
 
 def _distinct(pairs: pl.DataFrame) -> int:

@@ -51,7 +51,7 @@ class _Range:
     def __format__(self, spec: str) -> str:
         if self.ends is None:
             return "n/a"
-        return (" to " if self.ends[0] < 0 else "-").join(format(end, spec) for end in self.ends)
+        return (" to " if self.ends[0] < 0 or "+" in spec else "-").join(format(end, spec) for end in self.ends)
 
 
 Cell = str | int | float | Numbers | None

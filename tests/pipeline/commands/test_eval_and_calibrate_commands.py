@@ -241,6 +241,7 @@ def test_swapped_systems_are_noticed(ivkit, table, names, scale, evidence):
         ("eval scores", "needs a trial list with labels"),
         ("eval trials", "trials:1: the score"),
         ("eval vox vox", "holds the labels of vox"),
+        ("eval floats floats", "holds the labels"),
         ("eval vox trials", "holds the labels of trials"),
         ("calibrate train scores vox --trials trials -o new.npz", "holds the labels"),
         ("eval scores scores", "order of the arguments"),
@@ -277,6 +278,7 @@ def test_bad_input_is_named_and_changes_no_file(ivkit, table, arguments, message
     write_trials("targets", table.filter("target"))
     Path("pairs").write_text("a b\n")
     Path("other").write_text("a b 1.5\n")
+    Path("floats").write_text("a b 1.0\na c 0.0\n")
     Path("bare").write_text("1.5\n2\n3\n")
     Path("labels").write_text("1\n0\n0\n")
     Path("utt2dur").write_text("t000 1.5\n")

@@ -108,7 +108,15 @@ def test_nist_lists_agree_on_their_identifiers(saved):
 
 
 @pytest.mark.parametrize(
-    "text", ["1.5 a b\n", "a b 1.5 target\n", "a b 1 1.5\n", "a;b;1,5\n", "model,test,LLR\na,b,+1.5"]
+    "text",
+    [
+        "1.5 a b\n",
+        "a b 1.5 target\n",
+        "a b 1 1.5\n",
+        "a;b;1,5\n",
+        "a b 150e\N{MINUS SIGN}2\n",
+        "model,test,LLR\na,b,+1.5",
+    ],
 )
 def test_other_score_layouts(saved, text):
     assert read_scores(saved(text)).drop("line").rows() == [("a", "b", 1.5)]
