@@ -38,6 +38,9 @@ def run(
         int | None, typer.Option("-j", "--jobs", min=1, max=1024, metavar="N", help="Threads.  [default: every core]")
     ] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")] = None,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="Where the UBM and extractor run: cpu, or a GPU as cuda or cuda:N.")
+    ] = "cpu",
     missing: Annotated[
         Literal["error", "skip"] | None,
         typer.Option(help="Stop at unusable audio (the default), or skip and count it."),
@@ -65,6 +68,7 @@ def run(
         dry_run=dry_run,
         jobs=jobs,
         scheduler=scheduler,
+        device=device,
     )
     if sweeps and outcome:
         print(f"\n{outcome}")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ...ubm.devices import open_device
 from ...ubm.em import Sums, Trainable, accumulate
 from ...ubm.threads import available_cores, thread_map
 
@@ -24,10 +25,11 @@ def split(things: Sequence[Thing], costs: Iterable[float]) -> list[Sequence[Thin
 
 
 class Workers:
-    """Threads of this process. `cluster.Cluster` does the same on Dask."""
+    """Threads of this process. `cluster.Cluster` does the same on Dask. Models do their dense steps on `device`."""
 
-    def __init__(self, jobs: int | None = None) -> None:
-        self.jobs = jobs or available_cores()
+    def __init__(self, jobs: int | None = None, device: str = "cpu") -> None:
+        open_device(device)
+        self.jobs, self.device = jobs or available_cores(), device
 
     def map(
         self, function: Callable[..., Result], shards: Sequence[Any], shared: Any, *, large: bool = False

@@ -41,7 +41,8 @@ class IVectors(Embedder):
 
     def statistics(self, recordings: Sequence[Recording], jobs: int | None = None) -> Statistics:
         """The Baum-Welch statistics of each recording."""
-        return collect(self.ubm.mixture_, [recording.frames(self.front_end) for recording in recordings], jobs)
+        frames = [recording.frames(self.front_end) for recording in recordings]
+        return collect(self.ubm.mixture_, frames, jobs, self.ubm.device)
 
     def embed(self, recordings: Sequence[Recording], jobs: int | None = None) -> Embedded:
         return self.embed_statistics(self.statistics(recordings, jobs), jobs)

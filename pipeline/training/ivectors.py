@@ -93,8 +93,8 @@ class IVectorTrainer(Trainer):
             raise InputError(f"'{odd}' has features of {dims[odd]} dimensions, and most have {usual}. Make them alike.")
 
     def _ubm(self, experiment: Experiment, training: Sequence[Cached]) -> UBM:
-        settings, front_end = self.settings, self.front_end
-        ubm = UBM(**settings.ubm.model_dump(), seed=settings.seed, jobs=experiment.workers.jobs)
+        settings, front_end, workers = self.settings, self.front_end, experiment.workers
+        ubm = UBM(**settings.ubm.model_dump(), seed=settings.seed, jobs=workers.jobs, device=workers.device)
         counts = [each.shape(front_end)[0] for each in training]
         stride = ubm.stride(sum(counts))
 
@@ -117,8 +117,10 @@ class IVectorTrainer(Trainer):
         return ubm
 
     def _extractor(self, experiment: Experiment, embedder: IVectors, training: Sequence[Item]) -> IVectorExtractor:
-        settings = self.settings
-        extractor = IVectorExtractor(**settings.ivector.model_dump(), seed=settings.seed, jobs=experiment.workers.jobs)
+        settings, workers = self.settings, experiment.workers
+        extractor = IVectorExtractor(
+            **settings.ivector.model_dump(), seed=settings.seed, jobs=workers.jobs, device=workers.device
+        )
 
         def begin() -> Sequence[Any]:
             extractor.start(*embedder.ubm.mixture_.means.shape)

@@ -41,6 +41,7 @@ class Recipe:
         dry_run: bool = False,
         jobs: int | None = None,
         scheduler: str | None = None,
+        device: str = "cpu",
         results: str = "",
     ) -> Experiment:
         """Do what `ivkit run` does. `settings` has changes by dotted name, and `exp_dir` defaults to `exp/NAME`.
@@ -52,8 +53,10 @@ class Recipe:
         data, noise = (Path(path) if path else None for path in (data, noise))
         options = {"given": given, "stages": self.stages, "until": until, "force": force, "dry_run": dry_run}
         Experiment(chosen, folder, **options)  # Refuses an unknown stage before the folder is made.
+        if scheduler and device != "cpu":
+            raise InputError("--device works on this machine only. Give either --device or --scheduler.")
         with ExitStack() as stack:
-            workers, log = Workers(jobs), None
+            workers, log = Workers(jobs, device), None
             if not dry_run:
                 stack.enter_context(folder.locked())
                 log = folder.begin(data)
