@@ -123,7 +123,7 @@ class UBM(Estimator):
             moments, log_likelihoods = map(device.get, kernels.moments(frames))
             return moments, {"totals": np.array([len(frames), log_likelihoods.sum(dtype=np.float64)])}
 
-        pieces = 2 * -(-len(batch) // (2 * kernels.chunk_frames if full else kernels.chunk_frames))
+        pieces = 2 * -(-len(batch) // (kernels.chunk_frames * (4 if full else 1)))
         for moments, totals in device.map(of_chunk, filter(len, np.array_split(batch, max(pieces, 1)))):
             add_sums(sums, {"moments": moments if sums else moments.astype(np.float64), **totals})
 
