@@ -59,12 +59,8 @@ def open_audio(source: AudioSource, *, for_segment: bool = False) -> SoundFile:
         if not isinstance(source, str | os.PathLike):
             return _open(io.BytesIO(source.read()), name)
         path = Path(source)
-        if path.is_fifo():
-            return _open(io.BytesIO(path.read_bytes()), name)
-        if path.is_symlink() and not path.exists():
-            raise InputError(f"{name}: a link to {path.readlink()}, which does not exist. Mend or remove the link.")
         if not path.is_file():
-            raise InputError(f"{name}: {'not a file' if path.exists() else 'no such file'}. Check the path.")
+            return _open(io.BytesIO(_read_pipe(path, name)), name)
         with path.open("rb") as file:
             if not for_segment:
                 return _open(file, name)
@@ -78,6 +74,14 @@ def open_audio(source: AudioSource, *, for_segment: bool = False) -> SoundFile:
             return _as_sound(_last.decoded or SoundFile(name))
     except OSError as error:
         raise InputError(f"{name}: cannot be read ({error.strerror}). Check the file.") from error
+
+
+def _read_pipe(path: Path, name: str) -> bytes:
+    if path.is_fifo():
+        return path.read_bytes()
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{name}: a link to {path.readlink()}, which does not exist. Mend or remove the link.")
+    raise InputError(f"{name}: {'not a file' if path.exists() else 'no such file'}. Check the path.")
 
 
 def _open(file: BinaryIO, name: str) -> SoundFile:

@@ -1,4 +1,7 @@
-"""Designing FIR filters and applying them by FFT."""
+"""Designing FIR filters and applying them by FFT.
+
+`scipy.signal` does the same, but importing it would add half to the time of `ivkit add-noise`.
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

@@ -1,6 +1,8 @@
 """`ivkit add-noise`: filter speech and add noise to it, for one file or a list."""
 
 import functools
+import io
+import sys
 import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -109,9 +111,13 @@ def _read_offsets(path: Path) -> list[int]:
 def _check_paths(inputs: list[Path], outputs: list[Path], log: Path | None) -> None:
     """Refuse, before anything is written, a missing input and an output that would replace another file of this run."""
 
+    from ..formats.outputs import refuse_overwrite
+
     def identity(path: Path) -> object:
         path = path.resolve()
-        return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path
+        if path.exists() and (status := path.stat()).st_ino:  # Some network drives give every file the inode 0.
+            return status.st_dev, status.st_ino
+        return str(path).casefold() if sys.platform in ("win32", "darwin") else path
 
     for path in inputs:
         if not path.exists():
@@ -124,6 +130,9 @@ def _check_paths(inputs: list[Path], outputs: list[Path], log: Path | None) -> N
     for path in outputs:
         if path.suffix.lower() not in FORMATS:
             raise InputError(f"{path}: cannot write this format. End the name in one of {', '.join(FORMATS)}.")
+        refuse_overwrite(path, [], None if path.suffix.lower() == ".raw" else "audio")
+    if log:
+        refuse_overwrite(log, [], "noise log")
 
 
 def _read(path: Path, side: int | None, raw_rate: int | None) -> "tuple[np.ndarray, int]":
@@ -133,16 +142,15 @@ def _read(path: Path, side: int | None, raw_rate: int | None) -> "tuple[np.ndarr
     from ...features import audio_info, read_audio
 
     if path.suffix.lower() != ".raw":
-        rate = audio_info(path).sample_rate
-        return read_audio(path, sample_rate=rate, side=side), rate
+        piped = None if not path.is_fifo() else path.read_bytes()  # A pipe gives its bytes only once.
+        rate = audio_info(path if piped is None else io.BytesIO(piped)).sample_rate
+        return read_audio(path if piped is None else io.BytesIO(piped), sample_rate=rate, side=side), rate
     if raw_rate is None:
         raise InputError(f"{path}: a headerless file does not state its sample rate. Give --raw-rate.")
-    return np.fromfile(path, "<i2") / np.float32(32768), raw_rate
+    return np.frombuffer(content := path.read_bytes(), "<i2", len(content) // 2) / np.float32(32768), raw_rate
 
 
 def _write(path: Path, samples: "np.ndarray", rate: int) -> None:
-    import io
-
     import soundfile
 
     # Encoded in memory, so that a full disk or a bad path is Python's OSError and not libsndfile's bare code.

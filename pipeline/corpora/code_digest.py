@@ -3,7 +3,7 @@
 import sys
 import sysconfig
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from types import CodeType, FunctionType, ModuleType
 
 import numpy as np
@@ -35,8 +35,8 @@ def _describe(thing: object, names: list[str], seen: set[int]) -> Iterator[str]:
         parts = list(thing.co_consts)
     elif isinstance(thing, partial):
         parts = [thing.func, *thing.args, *thing.keywords, *thing.keywords.values()]
-    elif isinstance(thing, property):
-        parts = [thing.fget]
+    elif isinstance(thing, property | cached_property):
+        parts = [thing.fget if isinstance(thing, property) else thing.func]
     elif isinstance(thing, FunctionType | type | ModuleType) and not _is_users(thing):
         yield thing.__name__
     elif isinstance(thing, FunctionType):
@@ -52,6 +52,8 @@ def _describe(thing: object, names: list[str], seen: set[int]) -> Iterator[str]:
             yield from _describe(vars(thing).get(name), [], seen)
     elif wrapped := getattr(thing, "__wrapped__", None):  # A cached or compiled function, or a static method.
         parts = [wrapped]
+    elif _is_users(type(thing)) and hasattr(thing, "__dict__"):
+        parts = [type(thing), vars(thing)]
     else:
         yield type(thing).__name__ if " at 0x" in (text := repr(thing)) else text
     if parts and id(thing) not in seen:

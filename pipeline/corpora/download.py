@@ -1,16 +1,16 @@
-"""Fetching LibriSpeech from OpenSLR."""
+"""Fetching LibriSpeech from OpenSLR. Not with pooch, which cannot resume: an archive has up to 30 GB."""
 
 import hashlib
 import shutil
 import tarfile
 from collections.abc import Callable, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import requests
-from filelock import FileLock, Timeout
 
 from ...errors import InputError
+from ..formats.locks import holding
 from .librispeech import subsets_with
 
 OPENSLR = "https://www.openslr.org/resources"
@@ -49,22 +49,18 @@ def download_librispeech(
     `progress` is called with the subset, the bytes received and the bytes expected.
     """
     subsets, work = subsets_with(train_subsets), root / WORK_FOLDER
-    root.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(root / f"{WORK_FOLDER}.lock", timeout=0):
-            missing = [subset for subset in subsets if not (root / subset).exists()]
-            for subset in missing:
-                work.mkdir(exist_ok=True)
-                archive = work / f"{subset}.tar.gz"
-                url = f"{mirror.rstrip('/')}/{ARCHIVES[subset].resource}/{archive.name}"
-                _fetch(url, archive, subset, progress)
-                _verify(url, archive, ARCHIVES[subset])
-                _unpack(archive, subset, root)
-                archive.unlink()
-            if work.is_dir() and not any(work.iterdir()):
-                work.rmdir()
-    except Timeout:
-        raise InputError(f"another download into {root} is running. Wait for it to end.") from None
+    with holding(root, WORK_FOLDER, f"another download into {root} is running. Wait for it to end."):
+        missing = [subset for subset in subsets if not (root / subset).exists()]
+        for subset in missing:
+            work.mkdir(exist_ok=True)
+            archive = work / f"{subset}.tar.gz"
+            url = f"{mirror.rstrip('/')}/{ARCHIVES[subset].resource}/{archive.name}"
+            _fetch(url, archive, subset, progress)
+            _verify(url, archive, ARCHIVES[subset])
+            _unpack(archive, subset, root)
+            archive.unlink()
+        if work.is_dir() and not any(work.iterdir()):
+            work.rmdir()
     return missing
 
 
@@ -124,9 +120,15 @@ def _unpack(archive: Path, subset: str, root: Path) -> None:
             for member in members:
                 if member.isdir():
                     continue
-                parts = PurePosixPath(member.name).parts
+                parts = PureWindowsPath(member.name).parts  # Splits at both kinds of slash.
                 content = members.extractfile(member) if member.isfile() else None
-                if content is None or len(parts) < 2 or parts[0] != "LibriSpeech" or ".." in parts:
+                if (
+                    content is None
+                    or len(parts) < 2
+                    or parts[0] != "LibriSpeech"
+                    or ".." in parts
+                    or ":" in member.name
+                ):
                     raise tarfile.TarError(f"'{member.name}' is not a plain file below LibriSpeech/")
                 path = staging.joinpath(*parts[1:])
                 path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,14 +1,10 @@
 """An experiment's folder: its lock, its cache and its log."""
 
-import sys
-import tempfile
-from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import FileLock, SoftFileLock, Timeout
-
 from ...errors import InputError
+from ..formats.locks import holding
 from .results import LEDGER, Results
 from .upkeep import Usage, drop_unused, usage
 
@@ -30,22 +26,9 @@ class Folder:
             raise InputError(f"{path} is not an experiment's folder: it has no {LEDGER}. Give a run's --exp-dir.")
         return cls(path)
 
-    @contextmanager
-    def locked(self) -> Generator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Hold the folder against other runs and `clean`."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        # Where the system cannot lock files, as on some network drives, the lock is the existence of another file.
-        soft = not _can_lock(self.path)
-        lock = SoftFileLock(self.path / ".ivkit.busy") if soft else FileLock(self.path / ".ivkit.lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            stale = f" If no run is left, remove {lock.lock_file}." * soft
-            raise InputError(f"{self.path} is in use by another run. Wait, or use another --exp-dir.{stale}") from None
-        try:
-            yield
-        finally:
-            lock.release()
+        return holding(self.path, ".ivkit", f"{self.path} is in use by another run. Wait, or use another --exp-dir.")
 
     def begin(self, data: Path | None) -> Path:
         """Check that nothing of the user's is in the way, tag the cache for corpus readers, and give the log."""
@@ -66,16 +49,3 @@ class Folder:
         """Drop what the last complete run and later ones did not use, and give the bytes freed."""
         with self.locked():
             return drop_unused(self.cache)
-
-
-def _can_lock(folder: Path) -> bool:
-    if sys.platform == "win32":
-        return True
-    import fcntl
-
-    with tempfile.TemporaryFile(dir=folder) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:
-            return False
-    return True

@@ -1,11 +1,15 @@
 import csv
+import os
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import soundfile
 
 from ivkit.features import active_level, add_noise, synthesize_utterance
+from ivkit.pipeline.commands import add_noise as command
 
 MIX = ("--noise", "noise.wav", "--snr", 6)
 
@@ -92,3 +96,36 @@ def test_bad_input_is_named_and_nothing_is_written(ivkit, arguments, cause):
     result = ivkit("add-noise", *arguments)
     assert result.status == 2 and cause in result.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_files_are_told_apart_where_every_inode_is_zero(ivkit, monkeypatch):
+    stat = os.stat
+
+    def without_inode(path, **options):
+        status = stat(path, **options)
+        return os.stat_result((status[0], 0, 0, *status[3:]))
+
+    monkeypatch.setattr(os, "stat", without_inode)
+    command._check_paths([Path("a.wav"), Path("noise.wav")], [Path("silent.wav")], None)
+    assert "also an input" in ivkit("add-noise", "a.wav", "./a.wav", *MIX).err
+
+
+def test_outputs_that_differ_only_in_case_are_one_file_on_macos(ivkit, monkeypatch):
+    monkeypatch.setattr(command, "sys", SimpleNamespace(platform="darwin"))
+    Path("in.txt").write_text("a.wav\nnoise.wav\n")
+    Path("out.txt").write_text("x.wav\nX.wav\n")
+    assert "also another output" in ivkit("add-noise", "in.txt", "out.txt", "--list", *MIX).err
+
+
+def test_log_does_not_replace_another_kind_of_file(ivkit):
+    Path("list.csv").write_text("path,speaker\na.wav,ann\n")
+    assert ivkit("add-noise", "a.wav", "out.wav", *MIX, "--log", "list.csv").status == 2
+    assert Path("list.csv").read_text() == "path,speaker\na.wav,ann\n"
+
+
+def test_speech_may_come_through_a_pipe(ivkit):
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").write_bytes, args=[Path("a.wav").read_bytes()], daemon=True).start()
+    for source, output in (("pipe", "1.wav"), ("a.wav", "2.wav")):
+        assert ivkit("add-noise", source, output, *MIX).status == 0
+    np.testing.assert_array_equal(samples("1.wav"), samples("2.wav"))

@@ -121,7 +121,16 @@ def test_archive_with_the_wrong_checksum_is_discarded(mirror):
     assert not list(mirror.root.rglob("dev-clean*"))
 
 
-@pytest.mark.parametrize("name", ["LibriSpeech/../../../outside", "{folder}/outside", "LibriSpeech/link"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "LibriSpeech/../../../outside",
+        "{folder}/outside",
+        "LibriSpeech/link",
+        "LibriSpeech/..\\outside",
+        "LibriSpeech/D:x",
+    ],
+)
 def test_archive_cannot_write_outside_the_folder(mirror, tmp_path, name):
     member = tarfile.TarInfo(name.format(folder=tmp_path))
     if name.endswith("link"):
