@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,7 @@ def sherpa(path: Path, threads: int) -> Callable[[np.ndarray], np.ndarray]:
 def compare(path: Path) -> None:
     samples = np.random.default_rng(0).normal(0, 0.1, 10 * RATE).astype(np.float32)
     for threads in (1, 2):
-        programs = {"ivkit": Network(path.read_bytes(), threads=threads), "sherpa-onnx": sherpa(path, threads)}
+        programs = {"ivkit": partial(Network(path.read_bytes()), threads=threads), "sherpa-onnx": sherpa(path, threads)}
         times = {name: [] for name in programs}
         for turn in range(9):  # In turns, so that both meet the same machine; no two recordings are equally long.
             for name, embed in programs.items():

@@ -4,6 +4,11 @@ from .formats.quoting import examples as examples
 from .formats.trials import read_trials as read_trials
 from .model.embedder import Embedded as Embedded
 from .model.embedder import Embedder as Embedder
+from .model.gallery import Candidate as Candidate
+from .model.gallery import Gallery as Gallery
+from .model.gallery import Identification as Identification
+from .model.network_embedder import NetworkEmbedder as NetworkEmbedder
+from .model.network_embedder import VectorFunction as VectorFunction
 from .model.recording import Recording as Recording
 from .model.scorers import Enrolled as Enrolled
 from .model.scorers import Scorer as Scorer

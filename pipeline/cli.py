@@ -7,7 +7,7 @@ import sys
 import typer
 
 from ..errors import InputError
-from .commands import add_noise, backend, calibrate, compare, download, evaluate, experiments, prepare, trained
+from .commands import add_noise, backend, calibrate, compare, download, evaluate, experiments, gallery, prepare, trained
 
 app = typer.Typer(
     help="Speaker verification with i-vectors and PLDA. Try: ivkit run demo",
@@ -21,12 +21,15 @@ app.command()(experiments.status)
 app.command()(experiments.clean)
 app.command()(trained.extract)
 app.command()(trained.verify)
+app.command()(gallery.enroll)
+app.command()(gallery.identify)
 app.command("eval")(evaluate.evaluate)
 app.command()(compare.compare)
 app.command("add-noise")(add_noise.add_noise)
 app.add_typer(backend.app, name="backend")
 app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(download.app, name="download")
+app.add_typer(gallery.app, name="gallery")
 app.add_typer(prepare.app, name="prepare")
 
 

@@ -43,6 +43,11 @@ class IvectorSettings(Section):
     exact_iterations: int = Field(default=1, ge=0)
 
 
+class NetworkSettings(Section):
+    model: str | None = None
+    beside: bool = False
+
+
 class PldaSettings(Section, Options):  # pyright: ignore[reportGeneralTypeIssues]
     """The back end's `Options`, with the papers' values where it would choose its own, and how to score with it."""
 
@@ -71,6 +76,7 @@ class Settings(Section):
     features: FrontEnd = FrontEnd()
     ubm: UbmSettings = UbmSettings()
     ivector: IvectorSettings = IvectorSettings()
+    network: NetworkSettings = NetworkSettings()
     plda: PldaSettings = PldaSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
 

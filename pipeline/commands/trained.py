@@ -9,7 +9,7 @@ import typer
 
 from ...errors import InputError
 
-Model = Annotated[Path, typer.Argument(help="A run's model.npz.")]
+Model = Annotated[Path, typer.Argument(help="A run's model.npz, an .onnx network, hf://OWNER/NAME/FILE or pretrained.")]
 Side = Annotated[int | None, typer.Option(min=0, metavar="N", help="The channel to use, from 0, where they differ.")]
 
 

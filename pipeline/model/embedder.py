@@ -8,11 +8,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ...errors import InputError
 from ..formats.digests import digest, digest_arrays
 from .recording import Recording
 
 Measures = Mapping[str, np.ndarray]
 """Quality measures by name, each (recordings, width)."""
+
+
+class Unavailable(InputError):
+    """A stored model is sound, but needs code that is not installed or was not handed in."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from ...plda import TrainedBackend
+from ...plda.preprocessing import Preprocessing
 from ..formats.archive import nest, read_arrays, unnest, write_arrays
+from ..formats.digests import digest
 from .calibration import CountCalibration
-from .embedder import Embedder
+from .embedder import Embedder, Unavailable
+from .hub import names_network
 from .scorers import BackendScorer, GmmUbmScorer, Scorer
 
-EMBEDDERS = {"ivectors": ("ivectors", "IVectors")}
+EMBEDDERS = {"ivectors": ("ivectors", "IVectors"), "network": ("network_embedder", "NetworkEmbedder")}
 """The module and the class of each kind of embedder. They load when a model has one, as each brings its libraries."""
 
 SCORERS = {scorer.kind: scorer for scorer in (BackendScorer, GmmUbmScorer)}
@@ -40,6 +44,8 @@ def write_model(
 
 def read_model(path: str | Path, own: Iterable[Any] = (), *, embedders: bool = True) -> Parts:
     """The parts of a `Verifier`. Without `embedders` it can only score vectors, and loads in a fraction of the time."""
+    if names_network(path):
+        return bare_network(path)
     arrays = read_arrays(path, "model")
     named = {getattr(part, "kind", None) or part.name: part for part in own}
     try:
@@ -55,19 +61,25 @@ def read_model(path: str | Path, own: Iterable[Any] = (), *, embedders: bool = T
         state = unnest("calibration", arrays)
         calibration = CountCalibration.from_state(state) if state else None
         return loaded, scorer, calibration, str(arrays["fingerprint"]), [str(each) for each in facts["cautions"]]
-    except _Unknown as error:
+    except Unavailable as error:
         raise InputError(f"{path}: {error}") from None
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path}: the model is damaged ({error}). Copy it again from the run's folder.") from None
 
 
-class _Unknown(InputError):
-    pass
+def bare_network(network: Any, sample_rate: int | None = None) -> Parts:
+    """A network with no back end, which scores by cosine. The arguments are those of `NetworkEmbedder`."""
+    from .network_embedder import NetworkEmbedder
+
+    embedder = NetworkEmbedder(network, sample_rate)
+    dim = embedder.network.dim
+    backend = TrainedBackend(preprocessing=Preprocessing(np.zeros(dim), np.eye(dim), True), plda=None, center=True)
+    return [embedder], BackendScorer(backend), None, digest([embedder.fingerprint]), ()
 
 
 def _known(kind: str, classes: Mapping[str, Any]) -> Any:
     if kind not in classes:
-        raise _Unknown(f"it needs {kind!r}, which a recipe defined. From Python, pass that to Verifier.load.")
+        raise Unavailable(f"it needs {kind!r}, which a recipe defined. From Python, pass that to Verifier.load.")
     return classes[kind]
 
 

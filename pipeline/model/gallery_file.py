@@ -1,27 +1,28 @@
-"""The gallery's SQLite file. It stores names and rows of numbers, and does not know what the numbers mean."""
+"""The gallery's SQLite file: its tables, its format version and its transactions."""
 
 import os
 import sqlite3
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...errors import InputError
 
 APPLICATION_ID = int.from_bytes(b"IVKG")
 FORMAT_VERSION = 1
 WAIT_S = 600  # For another writer. Audio is embedded before the file is locked, so a real wait is far shorter.
-NUMBER = np.dtype("<f4")
 SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE model (embedder TEXT NOT NULL, scorer TEXT NOT NULL)",
-    "CREATE TABLE recordings (digest TEXT NOT NULL UNIQUE, speaker TEXT NOT NULL, numbers BLOB NOT NULL)",
+    # `layout` is JSON: the name and width of each part of a recording's numbers. `sketcher` made the sketches.
+    "CREATE TABLE model (fingerprint TEXT NOT NULL, layout TEXT NOT NULL, sketcher TEXT NOT NULL)",
+    "CREATE TABLE recordings (speaker TEXT NOT NULL, numbers BLOB NOT NULL)",  # Little-endian float32.
     "CREATE INDEX recordings_by_speaker ON recordings (speaker)",
-    "CREATE TABLE speakers (name TEXT NOT NULL UNIQUE, numbers BLOB NOT NULL)",
+    "CREATE TABLE speakers (name TEXT NOT NULL UNIQUE, sketch BLOB NOT NULL)",  # Signed bytes.
 )
 
 
@@ -57,24 +58,12 @@ def sweep(path: Path) -> None:
         database.execute("VACUUM")
 
 
-def pack(rows: np.ndarray) -> Iterable[bytes]:
-    """A blob for each row of (rows, width) numbers."""
-    return (row.tobytes() for row in rows.astype(NUMBER, copy=False))
-
-
-def unpack(cursor: sqlite3.Cursor, count: int) -> tuple[list[str], np.ndarray]:
-    """The names and the float32 (count, width) numbers that a query for `count` pairs of a name and a blob finds."""
-    names, rows = [], np.empty((count, 0), NUMBER)
-    while block := cursor.fetchmany(256):  # A block stays in the processor's cache until it is copied into place.
-        labels, blobs = zip(*block, strict=True)
-        try:
-            rows = rows if names else np.empty((count, len(blobs[0]) // NUMBER.itemsize), NUMBER)
-            numbers = np.frombuffer(b"".join(blobs), NUMBER).reshape(len(block), rows.shape[1])
-        except (TypeError, ValueError):
-            raise sqlite3.DatabaseError("its vectors differ in size") from None
-        rows[len(names) : len(names) + len(block)] = numbers
-        names += labels
-    return names, rows
+def unpack(blobs: Sequence[bytes], dtype: DTypeLike, width: int) -> np.ndarray:
+    """The (blobs, width) numbers of some rows."""
+    try:
+        return np.frombuffer(b"".join(blobs), dtype).reshape(len(blobs), width)
+    except (TypeError, ValueError):
+        raise sqlite3.DatabaseError("a vector has the wrong size") from None
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ...errors import InputError
+from .embedder import Unavailable
 
 PRETRAINED = "pretrained"
 PRETRAINED_ADDRESS = "hf://Wespeaker/wespeaker-voxceleb-resnet34-LM/voxceleb_resnet34_LM.onnx"
@@ -39,7 +40,7 @@ def import_extra(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(
+        raise Unavailable(
             f"a neural network needs {module} ({error}). Install the extra `neural`: pip install 'ivkit[neural]'"
         ) from None
 

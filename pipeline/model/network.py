@@ -1,8 +1,9 @@
 """Running a speaker network in an ONNX file on samples."""
 
+import math
 import os
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,8 @@ from ...errors import InputError
 from ...features import FilterBanks
 from .hub import import_extra
 
-# A network's memory grows with its input: about 5 MB a second for a ResNet34. Longer recordings go in equal pieces.
+# A network's memory grows with its input: a ResNet34's by about 5 MB a second. Longer audio goes in equal pieces.
 PIECE_S = 60
-MIN_SECONDS = 0.25
 OUTPUT_NAMES = ("embs", "embedding", "embeddings")
 SIGNATURES = (
     "ivkit runs networks with one float input of any length, either filter banks (batch, frames, bands) or a "
@@ -21,15 +21,16 @@ SIGNATURES = (
 
 
 class Network:
-    """An ONNX speaker network. `graph` is the file's content, and `threads` is how many work on one recording.
+    """An ONNX speaker network. `graph` is the file's content, and `name` stands for it in messages.
 
     It takes samples at `sample_rate` Hz, through `filter_banks` unless it has its own front end, and gives vectors
     of `dim` numbers.
     """
 
-    def __init__(self, graph: bytes, *, name: str = "the network", threads: int = 1) -> None:
-        self.graph, self.name, self.threads = graph, name, threads
-        self._session = _open(graph, name, threads)
+    def __init__(self, graph: bytes, name: str = "the network") -> None:
+        self.graph, self.name = graph, name
+        self._session = _open(graph, name, 1)
+        self._sessions = {1: self._session}  # A session's number of threads is fixed.
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         chosen = [each for each in outputs if each.name in OUTPUT_NAMES or len(outputs) == 1]
         if len(inputs) != 1 or inputs[0].type != "tensor(float)" or len(chosen) != 1:
@@ -51,26 +52,22 @@ class Network:
         self.dim = self._dim()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._rebuild, (self.graph, self.name, self.threads)
+        return Network, (self.graph, self.name)
 
-    @classmethod
-    def _rebuild(cls, graph: bytes, name: str, threads: int) -> Self:
-        return cls(graph, name=name, threads=threads)
-
-    def __call__(self, samples: np.ndarray) -> np.ndarray:
+    def __call__(self, samples: np.ndarray, threads: int = 1) -> np.ndarray:
         """The float32 (dim,) vector of (n,) samples whose full scale is 1: the mean over pieces of up to a minute."""
-        if (seconds := len(samples) / self.sample_rate) < MIN_SECONDS:
-            raise InputError(f"the audio lasts {seconds:.2f} s, and a network needs {MIN_SECONDS} s. Give more.")
-        pieces = np.array_split(samples, int(np.ceil(seconds / PIECE_S)))
-        return np.mean([self._run(piece).ravel() for piece in pieces], axis=0, dtype=np.float32)
+        if threads not in self._sessions:
+            self._sessions[threads] = _open(self.graph, self.name, threads)
+        pieces = np.array_split(samples, math.ceil(len(samples) / self.sample_rate / PIECE_S))
+        return np.mean([self._run(piece, threads).ravel() for piece in pieces], axis=0, dtype=np.float32)
 
-    def _run(self, samples: np.ndarray) -> np.ndarray:
+    def _run(self, samples: np.ndarray, threads: int = 1) -> np.ndarray:
         if self.filter_banks:
             batch = self.filter_banks.extract(samples)[None]
         else:
             batch = np.asarray(samples * self._scale, np.float32).reshape(*[1] * (len(self._input.shape) - 1), -1)
         try:
-            return self._session.run([self._output.name], {self._input.name: batch})[0]
+            return self._sessions[threads].run([self._output.name], {self._input.name: batch})[0]
         except Exception as error:  # onnxruntime's errors have no narrower base class.
             raise InputError(
                 f"{self.name} failed on {len(samples) / self.sample_rate:.2f} s of audio ({error}). "

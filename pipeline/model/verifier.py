@@ -32,7 +32,10 @@ class Verifier:
 
     @classmethod
     def load(cls, path: str | Path, *own: Any) -> Self:
-        """Read a model. If a recipe built it with functions or classes of its own, pass those too."""
+        """Read a `model.npz`, or a bare network: an .onnx file, `hf://OWNER/NAME/FILE` or `pretrained`.
+
+        If a recipe built the model with functions or classes of its own, pass those too.
+        """
         return cls(*read_model(path, own))
 
     def save(self, path: str | Path) -> None:

@@ -1,6 +1,7 @@
 """What a recipe works with: a run of the stages, with its settings and its data."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +16,8 @@ from ..engine.run import Done, Run, Stage
 from ..engine.workers import split
 from ..formats.digests import digest
 from ..model.embedder import Embedded, Embedder, columns
+from ..model.network import Network
+from ..model.network_embedder import NetworkEmbedder, VectorFunction
 from ..reports import Report
 from ..settings import Settings
 from .recordings import Cached
@@ -65,6 +68,14 @@ class Experiment(Run, Generic[AnySettings]):
     def suggest(self, changes: Mapping[str, Any]) -> None:
         """Change settings, by dotted name, except those that the user chose."""
         self.settings = self.settings.change({name: value for name, value in changes.items() if name not in self.given})
+
+    @cached_property
+    def network(self) -> Network | VectorFunction | None:
+        """The network that `network.model` names, for all systems. A recipe may assign a `VectorFunction` instead."""
+        settings = self.settings.network
+        if settings.beside and not settings.model:
+            raise InputError("network.beside is set, but there is no network. Set network.model too.")
+        return NetworkEmbedder(settings.model).network if settings.model else None
 
     def corpus(self) -> Corpus:
         """The corpus at `--data`."""

@@ -19,6 +19,7 @@ from ..reports import Report, format_metrics
 from ..settings import PldaSettings
 from .crossfit import calibrate, has_cross_session_targets
 from .experiment import Experiment
+from .networks import suit_network
 from .system import System, prepare
 
 SINGLE_SESSION = "The model was calibrated on single-session data, so its LLRs are overconfident across sessions."
@@ -40,6 +41,7 @@ def trainable(experiment: Experiment, corpus: Corpus) -> Corpus:
     """The corpus with a protocol, once it is clear that the back end can be trained and the results written."""
     experiment.folder.results.require_free("utterances.csv", "enroll.txt")
     corpus = with_protocol(corpus, experiment.settings.seed)
+    suit_network(experiment, corpus.utterances)
     _require_trainable(experiment.settings.plda, with_role(corpus.utterances, "plda"))
     return corpus
 

@@ -22,6 +22,7 @@ from ..formats.digests import digest, digest_arrays, digest_buffers
 from ..formats.quoting import describe_faults
 from ..model.embedder import Embedded, Embedder, columns, join
 from ..model.ivectors import IVectors
+from ..model.network_embedder import NetworkEmbedder
 from ..model.recording import Analyzer
 from ..model.scorers import BackendScorer, Enrolled, GmmUbmScorer, Scorer
 from ..model.verifier import Verifier
@@ -30,7 +31,7 @@ from . import sizes
 from .experiment import Experiment
 from .ivectors import IVectorTrainer
 from .recordings import Analysis, Features
-from .trainers import Names, Trainer, Usable, identifiers
+from .trainers import Names, Pretrained, Trainer, Usable, identifiers
 
 UNCALIBRATED = "Scores from System.evaluate are not calibrated, so their actual DCF and Cllr mean little."
 
@@ -73,6 +74,11 @@ class System:
             )
             for each in (front_end or settings.features, *more_front_ends)
         ]
+        if not trainers and (network := experiment.network):
+            if settings.plda.scorer == "gmm-ubm":
+                raise InputError("plda.scorer is gmm-ubm, which cannot use a network's vectors. Set it to plda.")
+            pretrained = Pretrained(NetworkEmbedder(network, settings.features.sample_rate))
+            self._trainers = [*self._trainers, pretrained] if settings.network.beside else [pretrained]
         front_ends = tuple(dict.fromkeys(each for trainer in self._trainers for each in trainer.front_ends))
         self._analysis = Analysis(front_ends, settings.features.sample_rate, settings.data.speech_only, quality)
         self._scorer = scorer
