@@ -40,6 +40,9 @@ def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="ivkit")
+    except MemoryError:
+        print("error: out of memory. Split the job, or use a machine with more memory.", file=sys.stderr)
+        sys.exit(2)
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

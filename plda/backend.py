@@ -22,9 +22,8 @@ from .projection import learn_projection
 from .selection import choose, places_in_group
 from .trained import TrainedBackend
 from .training import train_multichannel, train_plda
-from .validation import as_codes, check_choice, check_usable, damaged
+from .validation import MAX_DIM, as_codes, check_choice, check_usable, damaged
 
-MAX_DIM = 8192
 # `score` compares all pairs among at most this many vectors, and this many of each speaker.
 SCORED_VECTORS, SCORED_PER_SPEAKER = 2000, 20
 
@@ -70,7 +69,7 @@ class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=No
         count, dim = vectors.shape
         if dim > MAX_DIM:
             raise InputError(f"the vectors have {dim} dimensions, and the limit is {MAX_DIM}. Is each vector a row?")
-        if y is None and self._needs_speakers:
+        if y is None and self.needs_speakers:
             raise InputError("this back end requires y to be passed, but the target y is None. Give speaker labels.")
         speakers = np.arange(count) if y is None else as_codes(y, "speaker", count)
         if self.scorer == "plda":
@@ -96,14 +95,15 @@ class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=No
         return self
 
     @property
-    def _needs_speakers(self) -> bool:
+    def needs_speakers(self) -> bool:
+        """Whether training reads the speaker labels."""
         return bool(self.scorer == "plda" or self.lda_dim or self.reduce_dim)
 
     def _train(
         self, vectors: np.ndarray, speakers: np.ndarray, whiten: float, channels: ArrayLike | None = None
     ) -> TrainedBackend:
         """The preprocessing and the PLDA model, without shrinkage or a cohort."""
-        raw, notes = Moments.of(vectors, speakers if self._needs_speakers else np.zeros_like(speakers)), []
+        raw, notes = Moments.of(vectors, speakers if self.needs_speakers else np.zeros_like(speakers)), []
         projection = learn_projection(
             raw, notes, whiten=whiten, lda_dim=self.lda_dim, reduce_dim=self.reduce_dim, iterations=self.iterations
         )
@@ -141,7 +141,8 @@ class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=No
         """Float32 vectors stay as they are, since a million of them should not be copied."""
         if not reset:
             check_is_fitted(self)
-        checks = {"dtype": (np.float64, np.float32), "ensure_all_finite": False, "ensure_min_samples": 2 * reset}
+        dtype = np.float32 if getattr(vectors, "dtype", None) in ("f2", "f4") else np.float64
+        checks = {"dtype": dtype, "ensure_all_finite": False, "ensure_min_samples": 2 * reset}
         try:
             array = np.asarray(validate_data(self, vectors, reset=reset, **checks))
         except ValueError as error:
@@ -150,7 +151,7 @@ class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=No
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = self._needs_speakers
+        tags.target_tags.required = self.needs_speakers
         return tags
 
     @property

@@ -57,6 +57,13 @@ def blocks(vectors: np.ndarray) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(vectors), step))
 
 
+def training_bytes(vectors: np.ndarray, speakers: int) -> int:
+    """About how much memory `Backend.fit` takes beside the (count, dim) vectors themselves."""
+    count, dim = vectors.shape
+    converted = 0 if vectors.dtype in (np.float32, np.float64) else 4 * vectors.size
+    return converted + 8 * (30 * dim**2 + 8 * speakers * dim + 20 * count + 6 * min(vectors.size, BLOCK_VALUES))
+
+
 def speaker_sums(vectors: np.ndarray, speakers: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(speakers, dim) weighted sums of the vectors of each speaker code."""
     from scipy.sparse import csr_array  # Scoring loads this module too, and starts faster without SciPy.

@@ -67,7 +67,7 @@ class TrainedBackend:
         for the tests. Without them multi-channel PLDA infers the channel from the vector.
         """
         vectors, sizes = stack_enrollments(enrollments, self.input_dim)
-        tests = self.transform(tests, "test vectors")
+        tests = self.preprocessing(self._not_blank(as_vectors(tests, "test vectors", self.input_dim), "test"))
         if not len(sizes) or not len(tests):
             return np.empty((len(sizes), len(tests)))
         tile, heights = self._prepare(vectors, sizes, tests, rule, enroll_channels, test_channels)
@@ -86,7 +86,7 @@ class TrainedBackend:
     ) -> np.ndarray:
         """`score_matrix(...)[model_index, test_index]`, without ever holding the matrix."""
         vectors, sizes = stack_enrollments(enrollments, self.input_dim)
-        tests = self.transform(tests, "test vectors")
+        tests = self.preprocessing(self._not_blank(as_vectors(tests, "test vectors", self.input_dim), "test"))
         rows, columns = (
             as_indices(model_index, "model_index", len(sizes)),
             as_indices(test_index, "test_index", len(tests)),
@@ -154,6 +154,12 @@ class TrainedBackend:
         expected = Domain(self.plda.means[0], self.plda.covariances[0] + self.plda.between)
         return expected.distances(self.preprocessing(vectors))
 
+    def _not_blank(self, vectors: np.ndarray, side: str) -> np.ndarray:
+        """Extractors give zeros where they fail. Except by a plain cosine, any two would pass for one speaker."""
+        if self.input_dim > 1 and (self.plda or self.preprocessing.mean.any()) and not (used := vectors.any(1)).all():
+            raise InputError(f"row {used.argmin()} of the {side} vectors is all zeros. Extract it again, or omit it.")
+        return vectors
+
     def _prepare(
         self,
         vectors: np.ndarray,
@@ -164,6 +170,7 @@ class TrainedBackend:
         test_channels: ArrayLike | None,
     ) -> tuple[Tile, np.ndarray]:
         """The tile of final scores, and the rows that each model takes in it."""
+        self._not_blank(vectors, "enrolment")
         if self.average_raw and rule in ("ivector-average", "multi-session"):
             vectors = np.repeat(np.add.reduceat(vectors, starts_of(sizes)) / sizes[:, None], sizes, axis=0)
         vectors = self.preprocessing(vectors)

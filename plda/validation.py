@@ -9,6 +9,7 @@ from ..errors import InputError
 
 # Far above any embedding, and low enough that no sum of squares overflows.
 MAX_MAGNITUDE = 1e30
+MAX_DIM = 8192
 
 
 def as_vectors(vectors: ArrayLike, name: str, dim: int | None = None) -> np.ndarray:

@@ -14,9 +14,14 @@ from ...plda.options import AUTOMATIC, Options
 
 app = typer.Typer(help="Train, adapt, score and export a back end for any embeddings.", no_args_is_help=True)
 
-Model = Annotated[Path, Argument(help="A back end, a run's model.npz, or a Kaldi PLDA model.")]
-Vectors = Annotated[Path, Argument(help="Vectors: .npz with 'ids' and 'vectors', Kaldi .ark or .scp, or .csv.")]
-Missing = Annotated[Literal["error", "skip"], Option(help="What to do about an utterance that has no vector.")]
+Model = Annotated[Path, Argument(help="A back end, a run's model.npz, Kaldi's plda or its folder, or 'cosine'.")]
+Vectors = Annotated[Path, Argument(help="Vectors: .npz, .npy or a folder of them, Kaldi .ark or .scp, .csv or .txt.")]
+Missing = Annotated[Literal["error", "skip"], Option(help="What to do about an utterance with no usable vector.")]
+
+
+def _report(notes: list[str], output: Path) -> None:
+    """The output itself may be going down a pipe or to /dev/stdout, and the notes must stay out of it."""
+    typer.echo("\n".join(notes), err=output.is_symlink() or not output.is_file())
 
 
 def _share(text: str) -> float | str:
@@ -47,6 +52,7 @@ def train(
     vectors: Vectors,
     utt2spk: Annotated[Path, Argument(help="Lines of 'utterance speaker'. Other vectors are left out.")],
     model: Annotated[Path, Argument(help="The back end to write (.npz).")],
+    utt2session: Annotated[Path | None, Option(help="Lines of 'utterance session', for the automatic choice.")] = None,
     cohort: Annotated[Path | None, Option(help="Vectors to normalise against; by default the training ones.")] = None,
     missing: Missing = "error",
     whiten_share: Annotated[float | None, Option(help="From 0 (--no-whiten) to 1 (--whiten).")] = None,
@@ -58,7 +64,8 @@ def train(
     if whiten_share is not None and options["whiten"] is not None:
         raise InputError("--whiten-share takes the place of --whiten and --no-whiten. Give only one.")
     options["whiten"] = next(value for value in (whiten_share, options["whiten"], "auto") if value is not None)
-    print(*train_backend(vectors, utt2spk, model, cohort=cohort, skip_missing=missing == "skip", **options), sep="\n")
+    options |= {"utt2session": utt2session, "cohort": cohort, "skip_missing": missing == "skip"}
+    _report(train_backend(vectors, utt2spk, model, **options), model)
 
 
 @app.command()
@@ -89,8 +96,7 @@ def score(
         skip_missing=missing == "skip",
         kaldi_length_norm=kaldi_length_norm,
     )
-    # The scores themselves may be going down a pipe or to /dev/stdout.
-    typer.echo("\n".join(notes), err=scores.is_symlink() or not scores.is_file())
+    _report(notes, scores)
 
 
 @app.command()
@@ -100,11 +106,13 @@ def adapt(
     adapted: Annotated[Path, Argument(help="The adapted back end to write (.npz).")],
     within_share: Annotated[float, Option(help="Share of the new variance that is within speakers.")] = 0.75,
     between_share: Annotated[float, Option(help="Share of the new variance that is between speakers.")] = 0.25,
+    missing: Missing = "error",
 ) -> None:
     """Adapt a back end to unlabelled vectors of a new domain."""
     from ..embeddings import adapt_backend
 
-    print(*adapt_backend(model, vectors, adapted, within_share=within_share, between_share=between_share), sep="\n")
+    shares = {"within_share": within_share, "between_share": between_share}
+    _report(adapt_backend(model, vectors, adapted, skip_missing=missing == "skip", **shares), adapted)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Named arrays in an .npz file. Reading never unpickles, and allocates only what the file really holds."""
+"""Arrays in .npz and .npy files. Reading never unpickles, and allocates only what the file really holds."""
 
 import math
 import tokenize
@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -13,13 +14,15 @@ from numpy.typing import ArrayLike
 
 from ...errors import InputError
 from .atomic import replacing
+from .memory import require_memory
 
 # The newest version that this release reads. It reads all earlier ones too.
 FORMAT_VERSION = 2
-MAX_ARRAYS = 10_000
+MAX_ARRAYS = 2_000_000
 # Real numbers hardly compress, so a file that unpacks to this many times its size is not vectors or a model.
 MAX_EXPANSION = 100
 ALWAYS_ALLOWED_BYTES = 64 << 20
+_TOO_LARGE = "Split it, or use a machine with more memory."
 
 # What zipfile and NumPy's header parser raise on damaged bytes.
 _DAMAGE = (
@@ -36,9 +39,9 @@ _DAMAGE = (
 )
 
 
-def write_npz(path: str | Path, arrays: Mapping[str, ArrayLike]) -> None:
+def save_npz(file: Path | IO[bytes], arrays: Mapping[str, ArrayLike]) -> None:
     """Write an uncompressed .npz. Equal arrays give equal bytes."""
-    with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 npy.write_array(member, np.asarray(array), allow_pickle=False)
@@ -56,6 +59,8 @@ def read_npz(path: str | Path) -> dict[str, np.ndarray]:
                         f"it claims {len(members):,} arrays and {claimed:,} bytes, but has {size:,} bytes. "
                         "Save it again with numpy.savez."
                     )
+                if claimed > ALWAYS_ALLOWED_BYTES:
+                    require_memory(claimed, "reading it", _TOO_LARGE)
                 return {member.filename.removesuffix(".npy"): _read_member(archive, member) for member in members}
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -70,25 +75,43 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarra
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{name!r} has a compression that NumPy does not write")
     with archive.open(member) as stream:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
-        if dtype.hasobject:
-            raise InputError(
-                f"the array {name!r} holds pickled Python objects, which could run code and are never loaded. "
-                "Save numbers as a float array and text as numpy.array(..., dtype=str)."
-            )
-        held = member.file_size - stream.tell()
-        if math.prod(shape) * max(dtype.itemsize, 1) != held:
-            raise InputError(
-                f"the array {name!r} claims the shape {shape}, but holds {held:,} bytes. Copy it or make it again."
-            )
-        stream.seek(0)
-        return npy.read_array(stream, allow_pickle=False)
+        return _read_array(stream, member.file_size, name)
+
+
+def read_npy(path: Path) -> np.ndarray:
+    """The array of an .npy from any source."""
+    with path.open("rb") as file:
+        try:
+            if (size := path.stat().st_size) > ALWAYS_ALLOWED_BYTES:
+                require_memory(size, "reading it", _TOO_LARGE)
+            return _read_array(file, size, path.stem)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except _DAMAGE as error:
+            raise InputError(f"{path}: cut off, damaged or not an .npy file ({error}). Save it again.") from None
+
+
+def _read_array(stream: IO[bytes], size: int, name: str) -> np.ndarray:
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise InputError(
+            f"the array {name!r} holds pickled Python objects, which could run code and are never loaded. "
+            "Save numbers as a float array and text as numpy.array(..., dtype=str)."
+        )
+    held = size - stream.tell()
+    if math.prod(shape) * max(dtype.itemsize, 1) != held:
+        raise InputError(
+            f"the array {name!r} claims the shape {shape}, but holds {held:,} bytes. Copy it or make it again."
+        )
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
 
 
 def write_arrays(path: str | Path, kind: str, arrays: Mapping[str, ArrayLike], version: int = 1) -> None:
     """Store arrays with their kind ("model", "backend", ...) and the oldest format `version` that reads them right."""
-    write_npz(path, {"ivkit_kind": kind, "ivkit_version": version, **arrays})
+    with replacing(Path(path)) as partial:
+        save_npz(partial, {"ivkit_kind": kind, "ivkit_version": version, **arrays})
 
 
 def read_kind(path: str | Path) -> str:

@@ -1,5 +1,6 @@
-"""Kaldi's PLDA models: a mean, a transform that makes the within-speaker covariance I, and the between-speaker psi."""
+"""Kaldi's back end: `mean.vec`, `transform.mat`, and `plda`, which is a mean, a transform and the variances psi."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,8 @@ import numpy as np
 from ...errors import InputError
 from ...plda import PLDA, Preprocessing, TrainedBackend
 from ...plda.validation import first_unusable_row
-from .atomic import replacing
+from .exports import export_facts, write_export
 from .kaldi import BINARY_MARK, encode_array, open_kaldi
-
-KALDI_FILES = ("mean.vec", "transform.mat", "plda")
 
 
 def read_kaldi_plda(path: str | Path) -> TrainedBackend:
@@ -38,17 +37,59 @@ def read_kaldi_plda(path: str | Path) -> TrainedBackend:
     return TrainedBackend(preprocessing=unchanged, plda=plda, kaldi_length_norm=True)
 
 
-def write_kaldi_plda(folder: str | Path, backend: TrainedBackend) -> None:
-    """Write `KALDI_FILES`: for ivector-subtract-global-mean, transform-vec and ivector-plda-scoring."""
-    plda = exportable_plda(backend)
-    objects = (
-        encode_array(backend.preprocessing.mean),
-        encode_array(backend.preprocessing.projection.T),
-        b"<Plda> " + b"".join(map(encode_array, (plda.means[0], *plda.diagonalize()))) + b"</Plda> ",
+def read_kaldi_folder(folder: Path) -> TrainedBackend:
+    """The chain of Kaldi's recipes: subtract `mean.vec`, apply `transform.mat` if there is one, normalise, score."""
+    if absent := [name for name in ("plda", "mean.vec") if not (folder / name).is_file()]:
+        raise InputError(f"{folder} has no {absent[0]}, so it is no Kaldi back end. Name the model's file instead.")
+    backend, mean = read_kaldi_plda(folder / "plda"), _read_array(folder / "mean.vec").ravel()
+    dim, path = backend.input_dim, folder / "transform.mat"
+    transform = np.atleast_2d(_read_array(path)) if path.exists() else np.eye(dim)
+    if len(transform) != dim or transform.shape[1] - len(mean) not in (0, 1) or dim > len(mean):
+        raise InputError(
+            f"{folder}: mean.vec has {len(mean)} dimensions and plda has {dim}, but transform.mat "
+            f"{f'has the shape {transform.shape}' if path.exists() else 'is missing'}. Use the files of one system."
+        )
+    linear, offset = transform[:, : len(mean)], transform[:, len(mean) :].sum(axis=1)  # A last column is added.
+    mean = mean - np.linalg.lstsq(linear, offset)[0]
+    facts = export_facts(folder, "kaldi", "plda")
+    length_norm = bool(facts.get("length_norm", True))
+    assert backend.plda
+    return replace(
+        backend,
+        preprocessing=Preprocessing(mean, linear.T, length_norm),
+        plda=backend.plda.scale(dim**-0.5) if length_norm else backend.plda,  # Kaldi's length is sqrt(dim), ours 1.
+        center=True,
+        kaldi_length_norm=bool(facts.get("kaldi_length_norm", True)),
+        average_raw=bool(facts.get("average_raw", True)),
     )
-    for name, content in zip(KALDI_FILES, objects, strict=True):
-        with replacing(Path(folder) / name) as partial:
-            partial.write_bytes(BINARY_MARK + content)
+
+
+def _read_array(path: Path) -> np.ndarray:
+    with open_kaldi(path) as reader:
+        array = reader.array(reader.is_binary())
+        if first_unusable_row(array.reshape(1, -1)) is not None:
+            raise reader.fault("it holds impossible values")
+        return array.astype(np.float64)
+
+
+def write_kaldi_plda(folder: str | Path, backend: TrainedBackend) -> list[str]:
+    """Write the three files, and return notes with the commands by which Kaldi gives the same scores."""
+    plda, length_norm = exportable_plda(backend), backend.preprocessing.length_norm
+    objects = {
+        "mean.vec": encode_array(backend.preprocessing.mean),
+        "transform.mat": encode_array(backend.preprocessing.projection.T),
+        "plda": b"<Plda> " + b"".join(map(encode_array, (plda.means[0], *plda.diagonalize()))) + b"</Plda> ",
+    }
+    facts = {"length_norm": length_norm} | {key: getattr(backend, key) for key in ("kaldi_length_norm", "average_raw")}
+    names = write_export(Path(folder), "kaldi", {name: BINARY_MARK + data for name, data in objects.items()}, **facts)
+    last = "ark:- | ivector-normalize-length ark:- " if length_norm else ""
+    return [
+        f"Wrote {', '.join(names)} in {folder}. In that folder, Kaldi gives the same scores with:",
+        "  ivector-subtract-global-mean mean.vec ark:vectors.ark ark:- |"
+        f" transform-vec transform.mat ark:- {last}ark:ready.ark",
+        f"  ivector-plda-scoring --normalize-length={str(backend.kaldi_length_norm).lower()}"
+        " plda ark:ready.ark ark:ready.ark pairs scores",
+    ]
 
 
 def exportable_plda(backend: TrainedBackend) -> PLDA:

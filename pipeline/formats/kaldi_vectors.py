@@ -1,6 +1,7 @@
 """Kaldi archives (.ark) of vectors, and the lists (.scp) that point into them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
 
@@ -10,41 +11,52 @@ from ...errors import InputError
 from .atomic import replacing
 from .kaldi import BINARY_MARK, KaldiReader, encode_array, open_kaldi, split_location
 from .lists import read_fields
+from .numpy_vectors import read_npy_vector
 from .quoting import quoted
 
-
-def read_ark(path: Path) -> tuple[list[str], list[np.ndarray]]:
-    ids, vectors = [], []
-    with open_kaldi(path) as reader:
-        while not reader.at_end():
-            try:
-                ids.append(reader.token("an identifier").decode())
-            except UnicodeDecodeError:
-                raise reader.fault("an identifier is not UTF-8 text") from None
-            vectors.append(_read_vector(reader, ids[-1]))
-    return ids, vectors
+# The pages of a mapped archive count as the program's memory, so it is mapped afresh after this many entries.
+ENTRIES_PER_MAP = 20_000
 
 
-def read_scp(path: Path) -> tuple[list[str], list[np.ndarray]]:
-    """A relative archive is sought from the working folder, as Kaldi does, and then from the list's own."""
-    entries = []
-    for line, (name, location) in read_fields(path, 2, 2, rest_of_line=True, form="identifier file.ark:offset"):
-        try:
-            archive, offset, _ = split_location(location)
-        except InputError as error:
-            raise InputError(f"{path}:{line}: {error}") from None
-        entries.append((archive, offset, name, line))
-    vectors = {}
-    for archive, members in groupby(sorted(entries), key=lambda entry: entry[0]):
-        members = list(members)
-        line = members[0][3]
-        try:
-            with open_kaldi(archive if archive.exists() else path.parent / archive) as reader:
-                for _, reader.position, name, line in members:
-                    vectors[line] = _read_vector(reader, name)
-        except (InputError, OSError) as error:
-            raise InputError(f"{path}:{line}: {error}") from None
-    return [entry[2] for entry in entries], [vectors[entry[3]] for entry in entries]
+def read_ark(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Each identifier and vector of a binary or text archive."""
+    position = 0
+    while True:
+        with open_kaldi(path) as reader:
+            reader.position = position
+            for _ in range(ENTRIES_PER_MAP):
+                if reader.at_end():
+                    return
+                try:
+                    name = reader.token("an identifier").decode()
+                except UnicodeDecodeError:
+                    raise reader.fault("an identifier is not UTF-8 text") from None
+                yield name, _read_vector(reader, name)
+            position = reader.position
+
+
+def read_scp(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """The same from a list. A relative file is sought from the working folder, as Kaldi does, and then the list's."""
+    rows = read_fields(path, 2, 2, rest_of_line=True, form="identifier file.ark:offset")
+    for _, run in groupby(rows, key=lambda row: (row[0] // ENTRIES_PER_MAP, row[1][1].rsplit(":", 1)[0])):
+        with ExitStack() as opened:
+            readers = {}
+            for line, (name, location) in run:
+                try:
+                    file, offset, _ = split_location(location)
+                    if file.suffix.lower() == ".npy":
+                        yield name, read_npy_vector(_found(file, path))
+                        continue
+                    if file not in readers:
+                        readers[file] = opened.enter_context(open_kaldi(_found(file, path)))
+                    readers[file].position = offset
+                    yield name, _read_vector(readers[file], name)
+                except (InputError, OSError, ValueError) as error:
+                    raise InputError(f"{path}:{line}: {error}") from None
+
+
+def _found(file: Path, listing: Path) -> Path:
+    return file if file.exists() else listing.parent / file
 
 
 def _read_vector(reader: KaldiReader, name: str) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -18,13 +18,15 @@ _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.I
 _GUARD = re.compile(f"^'(?={FORMULA})")
 
 
-def read_vector_sheet(path: Path) -> tuple[list[str], list[np.ndarray]]:
-    ids, vectors = [], []
+def read_vector_sheet(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """Each identifier and vector. Blanks separate the cells only in a file that has no other mark."""
+    ids, dim = [], 0
     with open_text(path) as file:
         head = list(islice(file, MAX_TITLE_LINES))
         # Commas come last: with the other two they may be decimal marks.
         longest = sorted(head, key=len)[-2:]
-        separator = next((mark for mark in "\t;" if longest and all(mark in line for line in longest)), ",")
+        separator = next((mark for mark in "\t;," if longest and all(mark in line for line in longest)), None)
+        separator = separator or ("," if "," in "".join(head) else " ")
         reader = csv.reader(chain(head, file), delimiter=separator, skipinitialspace=True, strict=True)
         header: list[str] = []
         try:
@@ -40,17 +42,17 @@ def read_vector_sheet(path: Path) -> tuple[list[str], list[np.ndarray]]:
                         continue
                     _check_header(where, header, len(cells))
                 ids.append(_GUARD.sub("", cells[0].strip()))
-                vectors.append(_values(where, cells))
-                if len(vectors[-1]) != len(vectors[0]):
+                values = _values(where, cells)
+                if len(values) != (dim := dim or len(values)):
                     raise InputError(
-                        f"{where}: {quoted(ids[-1])} has {len(vectors[-1])} values, but {quoted(ids[0])} has "
-                        f"{len(vectors[0])}. Mend or remove the row."
+                        f"{where}: {quoted(ids[-1])} has {len(values)} values, but {quoted(ids[0])} has {dim}. "
+                        "Mend or remove the row."
                     )
+                yield ids[-1], values
         except csv.Error as error:
             raise InputError(f"{path}:{reader.line_num}: not a row of a table ({error}). Check its quotes.") from None
     if ids and all(_NUMBER.fullmatch(name) for name in ids) and any(set(name) & set(".,") for name in ids):
         raise InputError(f"{path}: the first column holds values, such as {ids[0]}. Put identifiers in front of them.")
-    return ids, vectors
 
 
 def _holds_values(cells: list[str]) -> bool:

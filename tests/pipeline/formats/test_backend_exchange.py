@@ -13,9 +13,11 @@ from scipy.stats import norm
 from ivkit.errors import InputError
 from ivkit.pipeline.embeddings import adapt_backend, export_backend, score_trials, train_backend
 from ivkit.pipeline.formats.backends import read_backend
+from ivkit.pipeline.formats.diarization import write_diarization
 from ivkit.pipeline.formats.kaldi import read_matrix
 from ivkit.pipeline.formats.kaldi_plda import read_kaldi_plda, write_kaldi_plda
 from ivkit.pipeline.formats.vectors import Vectors, read_vectors, write_vectors
+from ivkit.plda import Backend
 
 needs_kaldi = pytest.mark.skipif(not shutil.which("ivector-plda-scoring"), reason="needs Kaldi's programs on PATH")
 
@@ -132,6 +134,80 @@ def test_kaldi_gives_our_scores_with_our_exported_model():
             ivector-normalize-length ark:- ark:ready.ark
         ivector-plda-scoring --normalize-length=false plda ark:ready.ark ark:ready.ark pairs theirs""")
     assert_scores_match_kaldis()
+
+
+@needs_kaldi
+@pytest.mark.parametrize("binary", ["true", "false"])
+def test_kaldis_whole_back_end_gives_kaldis_scores_and_goes_back(binary):
+    ready = """ready() { ivector-subtract-global-mean $1/mean.vec $2 ark:- |
+        transform-vec $1/transform.mat ark:- ark:- | ivector-normalize-length ark:- ark:$3; }"""
+    shell(f"""{ready}
+        mkdir k; ivector-mean --binary={binary} ark:v.ark k/mean.vec
+        ivector-compute-lda --binary={binary} --dim=6 ark:v.ark ark:utt2spk k/transform.mat
+        ready k ark:v.ark ready; ivector-compute-plda --binary={binary} ark:spk2utt ark:ready k/plda
+        ivector-mean ark:enroll ark:v.ark ark:means ark,t:counts; ready k ark:means models
+        ivector-plda-scoring --num-utts=ark:counts k/plda ark:models ark:ready trials theirs""")
+    score_trials("k", "v.ark", "trials", "ours", enroll="enroll", rule="multi-session")
+    assert_scores_match_kaldis()
+    with pytest.raises(InputError, match="name their folder"):
+        score_trials("k/plda", "v.ark", "pairs", "ours")
+
+    score_trials("k", "v.ark", "pairs", "ours")
+    commands = export_backend("k", "back", to="kaldi")[1:]
+    shell("\n".join(["cp v.ark back/vectors.ark; cp pairs back; cd back", *commands, "cp scores ../theirs"]))
+    assert_scores_match_kaldis()
+
+
+@pytest.mark.parametrize("settings", [{}, {"lda_dim": 5}, {"length_norm": False}])
+def test_our_export_for_kaldi_comes_back_with_the_same_scores(settings):
+    train_backend("v.ark", "utt2spk", "model.npz", **settings)
+    export_backend("model.npz", "out", to="kaldi")
+    for model, scores in (("model.npz", "ours"), ("out", "theirs")):
+        score_trials(model, "v.ark", "trials", scores, enroll="enroll")
+    assert_scores_match_kaldis()
+
+
+@pytest.mark.parametrize(("to", "name"), [("kaldi", "plda"), ("kaldi", "mean.vec"), ("pyannote", "plda.npz")])
+def test_export_replaces_only_its_own_files(tmp_path, to, name):
+    for rank in (2, 3):
+        train_backend("v.ark", "utt2spk", "model.npz", rank=rank)
+        export_backend("model.npz", "out", to=to)
+    (tmp_path / "out" / name).write_text("[ 1 2 ]")
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    train_backend("v.ark", "utt2spk", "model.npz", lda_dim=4)
+    with pytest.raises(InputError, match=f"would replace .*{name}"):
+        export_backend("model.npz", "out", to=to)
+    assert before == {path: path.read_bytes() for path in before}
+
+
+def test_raw_vectors_given_to_a_kaldi_plda_are_named(tmp_path):
+    write_vectors("raw.ark", Vectors(IDS, VECTORS + 8))
+    train_backend("raw.ark", "utt2spk", "model.npz")
+    export_backend("model.npz", "out", to="kaldi")
+    (tmp_path / "out/plda").rename("alone")
+    try:
+        said = " ".join(score_trials("alone", "raw.ark", "pairs", "ours"))
+    except InputError as error:
+        said = str(error)
+    assert "mean.vec" in said
+
+
+def test_a_published_kaldi_plda_notices_vectors_that_were_not_normalised(data):
+    vectors = read_vectors(data / "formats/xvectors.ark").vectors[:72, :128]
+    write_vectors("raw.ark", Vectors(IDS, vectors))
+    assert "Warning" in " ".join(score_trials(data / "formats/kaldi.plda", "raw.ark", "pairs", "ours"))
+
+
+def test_diarisation_loader_gets_positive_variances_without_whitening():
+    rng = np.random.default_rng(0)
+    vectors, speakers, _ = draw(rng, random_model(rng, 40, 40), [20] * 10)
+    mixed = vectors * np.logspace(0, -4.5, 40) @ np.linalg.qr(rng.normal(size=(40, 40))).Q
+    backend = Backend(whiten=False, shrinkage=0, within_shrinkage=0).fit(mixed, speakers).trained_
+    write_diarization("out", backend)
+    stored = np.load("out/plda.npz")
+    within = np.linalg.inv(stored["tr"].T @ stored["tr"])
+    psi = eigh(np.linalg.inv((stored["tr"].T / stored["psi"]) @ stored["tr"]), within, eigvals_only=True)
+    assert_allclose(psi[::-1], stored["psi"], rtol=1e-3)
 
 
 @needs_kaldi

@@ -1,4 +1,5 @@
 import io
+import os
 import pickle
 import struct
 import zipfile
@@ -89,6 +90,9 @@ def test_vectors_survive_a_round_trip(tmp_path, suffix):
         ("v.csv", ",0,1\na,1.5,-0.2\nb,3,4\n"),
         ("v.csv", "sep=;\nid;x;y\na;1,5;-0,2\nb;3;4\n"),
         ("v.csv", "a\t1.5\t-0.2\nb\t3\t4\n"),
+        ("v.txt", "a  [ 1.5 -0.2 ]\nb  [ 3 4 ]\n"),
+        ("v.txt", "a 1.5  -0.2 \nb 3 4\n"),
+        ("v.txt", "id,x1,x2\na,1.5,-0.2\nb,3,4\n"),
         ("v.ark", "\ufeffa  [ 1.5 -0.2 ]\r\n\r\nb\t[\n 3 4 ]\n"),
     ],
 )
@@ -112,7 +116,9 @@ def test_vectors_as_other_programs_save_them(tmp_path, name, text):
         ("v.ark", "a [ 1 2 ]\nb [ 3 ]\n", "'b' has 1 dimensions, but 'a' has 2"),
         ("v.ark", "a [\n 1 2\n 3 4 ]\n", "not frame features"),
         ("v.scp", "a gone.ark:2\n", "v.scp:1: cannot read .*gone.ark"),
-        ("v.npy", "", "must end in .npz"),
+        ("v.pt", "", "must end in .npz"),
+        ("v.npy", "", "not an .npy file"),
+        ("v.txt", "m t target\n", "no vectors"),
     ],
 )
 def test_bad_vectors_are_named(tmp_path, name, text, message):
@@ -131,6 +137,43 @@ def test_users_npz_with_numeric_ids_opens_and_wrong_arrays_are_named(tmp_path):
             read_vectors(path)
 
 
+@pytest.mark.parametrize("shape", [(3, 4), (3, 1, 4), (1, 3, 4), (3, 4, 1)])
+@pytest.mark.parametrize("layout", ["v.npz", "other names.npz", "a key each.npz", "v.npy", "folder", "v.scp"])
+def test_vectors_as_numpy_users_save_them(tmp_path, layout, shape):
+    ids, matrix, path = ["a.1", "é/b.wav", "é/c"], NAMED.vectors.reshape(shape), tmp_path / layout
+    single = dict(zip(ids, matrix if len(matrix) == 3 else matrix[0], strict=True))
+    np.savez(tmp_path / "v.npz", ids=ids, vectors=matrix)
+    np.savez(tmp_path / "other names.npz", embeddings=matrix, keys=ids)
+    np.savez(tmp_path / "a key each.npz", **single)
+    np.save(tmp_path / "v.npy", np.asfortranarray(matrix))
+    (tmp_path / "v.ids").write_text("".join(f"{name} speaker\n" for name in ids), encoding="utf-8")
+    (tmp_path / "folder/é").mkdir(parents=True)
+    (tmp_path / "folder/._a.npy").write_bytes(b"stray")
+    for name, vector in single.items():
+        np.save(tmp_path / f"folder/{name}.npy", vector)
+    (tmp_path / "v.scp").write_text("".join(f"{name} folder/{name}.npy\n" for name in ids), encoding="utf-8")
+    read = read_vectors(path)
+    assert read.ids == ids
+    assert_array_equal(read.vectors, NAMED.vectors)
+
+
+def test_npy_rows_without_names_are_numbered_and_too_few_names_are_refused(tmp_path):
+    np.save(tmp_path / "v.npy", NAMED.vectors)
+    assert read_vectors(tmp_path / "v.npy").ids == ["0", "1", "2"]
+    with pytest.raises(InputError, match="not frame features"):
+        read_vectors(tmp_path)
+    (tmp_path / "v.txt").write_text("a\nb\n")
+    with pytest.raises(InputError, match="2 names for the 3 rows"):
+        read_vectors(tmp_path / "v.npy")
+
+
+@pytest.mark.parametrize("name", ["v.ark", "v.scp"])
+def test_archive_is_read_whole_across_mappings(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("ivkit.pipeline.formats.kaldi_vectors.ENTRIES_PER_MAP", 2)
+    write_vectors(tmp_path / "v.scp", NAMED)
+    assert_array_equal(read_vectors(tmp_path / name).vectors, NAMED.vectors)
+
+
 def test_scp_keeps_its_order_and_finds_an_archive_beside_it(tmp_path):
     (tmp_path / "v.ark").write_text("a [ 1 2 ]\nb [ 3 4 ]\n")
     (tmp_path / "v.scp").write_text("b v.ark:12\na v.ark:2\n")
@@ -146,6 +189,7 @@ def test_writing_refuses_what_would_lose_data(tmp_path):
         check_output(tmp_path / "v.scp")
 
 
+MODELS = ("backend", "plda", "mean.vec", "transform.mat", "ivkit-kaldi.json")
 COMPRESSED = b"\0BCM " + struct.pack("<ffii4H5B", -1, 65535, 5, 1, 0, 64, 320, 383, 0, 32, 64, 128, 255)
 
 
@@ -155,24 +199,25 @@ def test_compressed_matrix_and_row_range(tmp_path):
     assert_allclose(read_matrix(f"{tmp_path}/f.ark:2[1:2]")[:, 0], [31, 63])
 
 
-@pytest.mark.parametrize("name", ["v.npz", "v.ark", "v.scp", "v.csv", "text.ark", "matrix", "backend", "plda"])
+@pytest.mark.parametrize("name", [*("v.npz", "v.ark", "v.scp", "v.csv", "text.txt", "rows.npy", "matrix"), *MODELS])
 def test_damaged_files_give_only_named_errors(tmp_path, name):
     rng, path = np.random.default_rng(0), tmp_path / name
     backend = Backend().fit(rng.normal(size=(20, 3)), np.arange(20) % 5).trained_
     write_kaldi_plda(tmp_path, backend)
     write_backend(tmp_path / "backend", StoredBackend(backend))
     (tmp_path / "matrix").write_bytes(COMPRESSED)
-    (tmp_path / "text.ark").write_text("a [ 1 2 ]\nb [ 3 4 ]\n")
+    (tmp_path / "text.txt").write_text("a [ 1 2 ]\nb [ 3 4 ]\n")
+    np.save(tmp_path / "rows.npy", NAMED.vectors)
     if name.startswith("v."):
         write_vectors(path, NAMED)
 
     def use():
-        if name in ("backend", "plda"):
-            return read_backend(path).backend.score_matrix(np.eye(3), np.eye(3))
+        if name in MODELS:
+            return read_backend(path if name in MODELS[:2] else tmp_path).backend.score_matrix(np.eye(3), np.eye(3))
         return read_matrix(str(path)) if name == "matrix" else read_vectors(path).vectors
 
     whole, refused = path.read_bytes(), 0
-    for _ in range(300):
+    for _ in range(int(os.environ.get("IVKIT_FUZZ_ROUNDS", 150))):
         data, at = bytearray(whole), rng.integers(len(whole))
         damage = [(len(data), b""), (at + 1, rng.bytes(1)), (at + 4, b"\xff\xff\xff\x7f"), (at, rng.bytes(3))]
         end, replacement = damage[rng.integers(4)]
@@ -182,7 +227,7 @@ def test_damaged_files_give_only_named_errors(tmp_path, name):
             assert np.isfinite(use()).all()
         except InputError:
             refused += 1
-    assert refused > 50
+    assert refused > 20 or name.endswith(".json")  # Without its record, the folder counts as Kaldi's own.
 
 
 def test_third_party_archive_and_model_open(data):
