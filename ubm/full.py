@@ -7,6 +7,7 @@ import numpy as np
 
 from .devices import Array
 from .diagonal import DiagonalMixture
+from .threads import single_threaded_blas
 
 SHORTLIST = 20
 """Components per frame that get the full Gaussian."""
@@ -51,8 +52,9 @@ class FullMixture:
 
         A component's joint log-likelihood is its constant, less half the squared length of the whitened deviation.
         """
-        factors = np.linalg.cholesky(self.covariances)
-        maps = np.linalg.inv(factors.transpose(0, 2, 1))
+        with single_threaded_blas():  # On a busy machine, its threads wait for each other at every small matrix.
+            factors = np.linalg.cholesky(self.covariances)
+            maps = np.linalg.inv(factors.transpose(0, 2, 1))
         shifts = (self.center - self.means)[:, None] @ maps
         spreads = np.sqrt(2 * np.pi) * np.diagonal(factors, axis1=1, axis2=2)
         constants = np.log(self.weights) - np.log(spreads).sum(axis=1)

@@ -43,6 +43,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], jobs: 
 
     Only a few results wait at a time, so memory does not grow with `items`. Callers cut their work into pieces
     that do not depend on `jobs`, which makes every sum the same to the last bit for any number of threads.
+    joblib's map is not used because it runs ahead of a slow consumer without limit, and polls every 10 ms.
     """
     jobs = jobs or available_cores()
     with single_threaded_blas():
