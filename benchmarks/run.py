@@ -10,13 +10,13 @@ import sys
 from pathlib import Path
 
 from chain import chain, exact, scale
-from commands import lists, scores, startup
+from commands import lists, startup
 from kernels import kernels
 from parts import parts
 from scores import scores
 from timing import describe_machine
 
-SECTIONS = {section.__name__: section for section in (chain, startup, exact, kernels, parts, lists, scale)}
+SECTIONS = {section.__name__: section for section in (chain, startup, exact, kernels, parts, lists, scores, scale)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 3 or not set(sys.argv[3:]) <= set(SECTIONS):

@@ -59,6 +59,14 @@ def check_writable(path: Path) -> None:
         raise InputError(f"the output {path} is read-only. Choose another name, or remove the file.")
 
 
+def same_file(first: Path | str, second: Path | str) -> bool:
+    """Whether two names lead to one existing file. Some network drives give every file the inode 0."""
+    first, second = Path(first), Path(second)
+    if not (first.exists() and second.exists()):
+        return False
+    return first.samefile(second) if first.stat().st_ino else first.resolve() == second.resolve()
+
+
 def open_descriptor(path: Path) -> int | None:
     """The number of the open stream that a name such as /dev/stdout or /dev/fd/3 stands for."""
     if path.parent.as_posix() in ("/dev/fd", "/proc/self/fd") and path.name.isdecimal():

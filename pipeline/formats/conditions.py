@@ -90,5 +90,6 @@ def _quarters(name: str, numbers: pl.Series) -> dict[str, pl.Series]:
     edges = np.unique(np.quantile(numbers.drop_nulls().to_numpy(), [0.25, 0.5, 0.75], method="lower"))
     quarter = edges.searchsorted(numbers.to_numpy())
     masks = (numbers.is_not_null() & pl.Series(quarter == index) for index in range(len(edges) + 1))
-    ranges = ((numbers.filter(mask), mask) for mask in masks if mask.any())
-    return {f"{name}={part.min():.6g} to {part.max():.6g}": mask for part, mask in ranges}
+    ranges = [(numbers.filter(mask).min(), numbers.filter(mask).max(), mask) for mask in masks if mask.any()]
+    digits = next(count for count in range(4, 18) if len({f"{low:.{count}g}" for low, _, _ in ranges}) == len(ranges))
+    return {f"{name}={low:.{digits}g} to {high:.{digits}g}": mask for low, high, mask in ranges}

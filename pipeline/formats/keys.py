@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError
+from .atomic import same_file
 from .lists import Groups
 from .quoting import quoted
 from .scores import BARE, NAMELESS_LAYOUTS, read_scores_for
@@ -91,7 +92,7 @@ def _read_alone(paths: Sequence[Path | str], groups: Groups | None) -> ScoredKey
 
 def _join_classes(paths: Sequence[Path | str], nontargets_path: Path | str, nontargets: pl.DataFrame) -> ScoredKey:
     targets = read_labelled(paths[0], _LABELLED_SCORES, with_scores=True)
-    if len(paths) > 1 or targets.columns != nontargets.columns or Path(paths[0]).samefile(nontargets_path):
+    if len(paths) > 1 or targets.columns != nontargets.columns or same_file(paths[0], nontargets_path):
         raise InputError(
             f"{nontargets_path} holds one number a line, so it names no trials. Give a list of "
             "'model test target|nontarget' lines, or two files of bare scores: the targets', then the non-targets'."

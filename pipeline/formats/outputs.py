@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from .archive import read_kind
-from .atomic import check_writable, open_descriptor
+from .atomic import check_writable, open_descriptor, same_file
 
 _HEAD_BYTES = 1 << 16
 # What the start of a file looks like, for each kind of output that is no archive of ivkit's. The first match counts.
@@ -33,7 +33,7 @@ def refuse_overwrite(output: Path | str, inputs: Iterable[Path | str | None], ki
         return
     for given in filter(None, inputs):
         for path in (Path(given), *_listed(Path(given))):
-            if path.is_file() and output.samefile(path):
+            if same_file(output, path):
                 through = "" if path == Path(given) else f", through {given}"
                 raise InputError(f"the output {output} is also an input{through}. Choose another name.")
     if kind and open_descriptor(output) is None and (found := _kind_of(output)) not in (kind, None):

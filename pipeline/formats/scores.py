@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError
+from .atomic import same_file
 from .layouts import Layout
 from .nist_names import respell
 from .pairs import pair_keys, read_pairs, refuse_contradictions, refuse_rows, repeated_pairs, write_pairs
@@ -121,7 +122,8 @@ def read_scores_for(
             f"{trials_path}:{trial['line']}: no score for {quoted(trial['model'])} {quoted(trial['test'])} in {path}, "
             f"which lacks {len(missing):,} of the {len(matched):,} trials. {remedy}."
         )
-    if "target" in trials and ((like_labels and len(matched) > _FEW_TRIALS) or _is_key(path, trials_path, matched)):
+    is_key = same_file(path, trials_path) and np.isin(matched, (-1, 0, 1)).all()
+    if "target" in trials and (is_key or (like_labels and len(matched) > _FEW_TRIALS)):
         scored = ~np.isnan(matched)
         if np.array_equal(matched[scored] > 0, trials["target"].to_numpy()[scored]):
             raise InputError(f"{path} holds the labels of {trials_path}, not scores. Check the arguments.")
@@ -129,11 +131,6 @@ def read_scores_for(
         return matched, 0
     used = trials.filter(pl.Series(~np.isnan(matched))) if len(missing) else trials
     return matched, _distinct(scores) - _distinct(used)
-
-
-def _is_key(path: Path | str, trials_path: Path | str, scores: np.ndarray) -> bool:
-    """Whether the key itself was given, and its labels were read as scores."""
-    return Path(trials_path).exists() and Path(path).samefile(trials_path) and bool(np.isin(scores, (-1, 0, 1)).all())
 
 
 def _distinct(pairs: pl.DataFrame) -> int:

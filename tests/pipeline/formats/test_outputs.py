@@ -106,6 +106,15 @@ def test_a_file_behind_an_scp_list_is_an_input(place):
     refuse_overwrite(OLD, ["lists/x.scp"])
 
 
+def test_files_without_inodes_are_told_apart_by_their_paths(monkeypatch):
+    Path("other").touch()
+    stat = Path.stat
+    monkeypatch.setattr(Path, "stat", lambda path, **_: os.stat_result((stat(path).st_mode, 0, *stat(path)[2:])))
+    refuse_overwrite(OLD, ["other"])
+    with pytest.raises(InputError, match="also an input"):
+        refuse_overwrite(OLD, [OLD.absolute()])
+
+
 def test_only_a_file_of_the_same_kind_is_replaced():
     kinds = {"b.npz": "backend", "a.wav": "audio", "r.html": "report"}
     write_arrays("b.npz", "backend", {})
