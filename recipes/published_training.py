@@ -26,6 +26,8 @@ def train_as_published(experiment: Experiment, utterances: pl.DataFrame, *, pape
     A corpus is large if a share of its frames is more than the UBM takes anyway. `pooled` says that one UBM serves
     both sexes. Settings that the user chose stay, and a note says what is used.
     """
+    if experiment.network and not experiment.settings.network.beside:
+        return
     settings, rows = experiment.settings, with_role(utterances, "ubm")
     systems = 1 if pooled else max(1, rows["sex"].n_unique())
     frames = min(MAX_FRAMES, FRAME_SHARE * _seconds(rows) * 1000 / settings.features.shift_ms / systems)

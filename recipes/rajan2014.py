@@ -135,7 +135,8 @@ def table3(study: Study) -> Finding:
 def table4(study: Study) -> Finding:
     """Section 5.5: the five scoring rules, with and without length normalisation, and on noisy telephone speech."""
     plain, normalized, telephone = {}, {}, {}
-    for rule in METHODS:
+    methods = {rule: name for rule, name in METHODS.items() if rule != POOLED or study.has_statistics}
+    for rule in methods:
         plain[rule] = study.evaluate(rule=rule, whiten=False, length_norm=False)
         normalized[rule] = study.evaluate(rule=rule, whiten=True, length_norm=True)
         norm = rule != POOLED
@@ -143,7 +144,7 @@ def table4(study: Study) -> Finding:
     rows = [
         [name, method, *study.cells(column[rule][place] for column in (plain, normalized, telephone))]
         for place, name in enumerate(study.names)
-        for rule, method in METHODS.items()
+        for rule, method in methods.items()
     ]
     caption = (
         "Table 4: scoring rules and length normalisation (LN). EER in % (DCF). "
@@ -159,9 +160,12 @@ def on_length_norm(study: Study, plain: Column, normalized: Column) -> list[Verd
     without, with_norm = (
         [trials for rule in column if rule != POOLED for trials in column[rule]] for column in (plain, normalized)
     )
+    claim = "3a. Pooled sessions do better without it."
     return [
         Verdict.lower("3. Length normalisation lowers the error, pooled sessions aside.", with_norm, without),
-        Verdict.lower("3a. Pooled sessions do better without it.", plain.get(POOLED, []), normalized.get(POOLED, [])),
+        Verdict.lower(claim, plain[POOLED], normalized[POOLED])
+        if POOLED in plain
+        else Verdict.untestable(claim, "A network has no statistics to pool."),
         Verdict.lower("3d. Claim 3 holds for the DCF too.", with_norm, without, study.dcf),
     ]
 

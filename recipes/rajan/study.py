@@ -136,6 +136,12 @@ class Study:
             protocol = group.protocol([ORIGINAL], [ORIGINAL])
             for note in overlap_notes(originals, protocol, group.system.digests(originals)):
                 experiment.note(f"{group.name}: {note}")
+        self.has_statistics = experiment.network is None
+        if experiment.network:
+            experiment.note(
+                f"The vectors come from the network {experiment.network.name}, where the paper has i-vectors alone. "
+                "Pooled sessions are left out, because that rule adds up the statistics behind i-vectors."
+            )
         experiment.note(f"DCF is the minimum at a target prior of {experiment.settings.evaluation.p_target:g}.")
 
     def evaluate(self, **choices: Any) -> list[ScoredTrials]:
@@ -155,6 +161,8 @@ class Study:
     def table(self, name: str, caption: str, columns: list[str], rows: Sequence[Sequence[Cell]]) -> Table:
         settings = self.experiment.settings
         sizes = f"{settings.ubm.components} components, {settings.ivector.dim} dimensions."
+        if network := self.experiment.network:
+            sizes = f"The network {network.name}" + (f", beside i-vectors: {sizes}" if settings.network.beside else ".")
         return Table(name, caption, columns, rows, f"{self.design.source} {sizes}")
 
 

@@ -10,12 +10,13 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+from scipy.signal import welch
 from scipy.stats import norm
 from version1 import write
 
 from ivkit.errors import InputError
 from ivkit.evaluation import ScoredTrials, eer
-from ivkit.pipeline import Experiment, Folder, System
+from ivkit.pipeline import Experiment, Folder, System, VectorFunction, recipe
 from ivkit.pipeline.corpora import durations, make_table, role_list, with_role, write_synthetic_corpus
 from ivkit.pipeline.reports import Verdict
 from ivkit.recipes import rajan2014 as script
@@ -190,6 +191,27 @@ def test_a_changed_copy_of_the_script_runs_anywhere(tiny, cached, tmp_path, ivki
     by_python = subprocess.run([sys.executable, copy, *options], cwd=tmp_path, capture_output=True, text=True)
     assert "Best of them" in by_python.stdout, by_python.stderr
     assert ivkit("run", copy, *options).out == by_python.stdout
+
+
+def test_a_network_takes_the_place_of_the_ivectors_in_every_table_but_for_pooled_sessions(tiny, tmp_path):
+    def spectrum(samples):
+        return np.log(welch(samples, nperseg=16)[1] + 1e-12)
+
+    @recipe(rajan2014.defaults)
+    def neural(experiment):
+        experiment.network = VectorFunction("spectrum", spectrum, sample_rate=8000)
+        rajan2014.function(experiment)
+
+    run = neural.run(data=tiny.data, exp_dir=tmp_path, settings=TINY)
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert not {"ubm", "stats", "extractor"} & set(run.computed)
+    assert list(results["tables"]) == [*PUBLISHED, "figure3"]
+    assert [row[1] for row in results["tables"]["table4"]["rows"]] == list(script.METHODS.values())[:4] * 2
+    assert results["tables"]["table2"]["source"].endswith("The network spectrum.")
+    assert any("Pooled sessions are left out" in note for note in run.notes)
+    assert not any("extractor has" in note for note in run.notes)
+    untested = [each["claim"][:2] for each in results["verdicts"] if each["outcome"].startswith("not testable")]
+    assert untested == ["1d", "2c", "3a", "3d", "4e"]
 
 
 def test_a_holders_own_lists_copies_and_telephone_trials_are_used_as_they_are(holder, tmp_path):
