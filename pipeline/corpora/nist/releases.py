@@ -48,7 +48,7 @@ class Releases:
         for root in roots:
             if not root.is_dir():
                 raise InputError(f"{root} is not a folder. Give the folders that hold the unpacked releases.")
-            for parts in find_files(root, (*_AUDIO, *_KEYS)):
+            for parts in find_files(root, (*_AUDIO, *_KEYS)).files:
                 path = Path(root, *parts).absolute()
                 if path.suffix.lower() in _KEYS:
                     self._keys.append(path)
