@@ -44,6 +44,16 @@ class _Decoded(NamedTuple):
     channels: int
 
 
+class _Bytes(io.BytesIO):
+    """A damaged header makes libsndfile seek before the start, and an exception there would only be printed."""
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        try:
+            return super().seek(offset, whence)
+        except (ValueError, OverflowError):
+            return -1
+
+
 def name_of(source: AudioSource) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else str(getattr(source, "name", "audio stream"))
 
@@ -112,7 +122,7 @@ def _decode(file: BinaryIO, name: str) -> SoundFile | _Decoded:
 
 def _with_libsndfile(file: BinaryIO, name: str, head: bytes) -> SoundFile | None:
     try:
-        sound = SoundFile(io.BytesIO(file.getvalue()) if isinstance(file, io.BytesIO) else name)
+        sound = SoundFile(_Bytes(file.getvalue()) if isinstance(file, io.BytesIO) else name)
     except (SoundFileError, TypeError, UnicodeError):  # TypeError: soundfile takes a .raw suffix at its word.
         return None
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from ...errors import InputError
-from ..formats.quoting import quoted
+from ..formats.quoting import examples, quoted
 from ..formats.sheets import read_sheet, write_sheet
 from .corpus import Corpus, Protocol
 from .files import utterance_id
@@ -86,6 +86,13 @@ def _read(path: Path, allow_commands: bool, required: Sequence[str]) -> tuple[pl
     used = {*SCHEMA, "line", *(["model"] if with_role(table, "enroll").height else [])}
     if unused := [name for name in table.columns if name not in used]:
         notes.append(f"These columns of the manifest are not used: {', '.join(map(quoted, unused))}.")
+    for name in ("speaker", "session"):
+        labels = table.select(name, "id").filter(pl.col(name) != pl.col("id")).select(name).unique().sort(name)
+        alike = labels.filter(pl.col(name).str.normalize("NFKC").str.to_lowercase().is_duplicated())[name]
+        if len(alike):
+            notes.append(
+                f"These {name}s differ only in letter case or width, and count as different: {examples(alike)}."
+            )
     return table, notes
 
 

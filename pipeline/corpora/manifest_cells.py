@@ -38,8 +38,9 @@ def parse_cells(
     for name in required:
         refuse(sheet, path, pl.col(name).is_null(), name, "is empty. Fill it in, or remove the row")
     speaker = pl.col("speaker")
-    respelt = speaker != speaker.first().over(speaker.str.normalize("NFC"))
-    refuse(sheet, path, respelt, "speaker", "also occurs with its accents encoded another way. Type all of them alike")
+    for name in ("speaker", "session"):
+        respelt = pl.col(name) != pl.col(name).first().over(pl.col(name).str.normalize("NFC"))
+        refuse(sheet, path, respelt, name, "also occurs with its accents encoded another way. Type all of them alike")
     # R and spreadsheets write these for an empty cell.
     sheet = sheet.with_columns(pl.col(*CHOICES, "start", "end", "roles").replace(["NA", "N/A", "n/a"], None))
     for name, (choices, wanted) in CHOICES.items():

@@ -62,13 +62,12 @@ def make_trials(
                 keep[np.random.default_rng(item_seed(seed, model)).choice(candidates, quota, replace=False)] = True
         chosen.append(tests[keep])
         labels.append(target[keep])
-    model_index = (
-        np.repeat(np.arange(len(models), dtype=np.uint32), [len(rows) for rows in chosen[1:]]) if models else chosen[0]
-    )
+    # Polars would convert NumPy indices through several wider copies.
+    model_index = pl.Series(np.repeat(np.arange(len(models), dtype=np.uint32), np.fromiter(map(len, chosen[1:]), int)))
     return pl.DataFrame(
         {
             "model": pl.Series(models, dtype=pl.String).gather(model_index),
-            "test": table["id"].gather(np.concatenate(chosen)),
+            "test": table["id"].gather(pl.Series(np.concatenate(chosen))),
             "target": np.concatenate(labels),
         }
     )

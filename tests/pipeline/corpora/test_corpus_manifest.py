@@ -214,3 +214,10 @@ def test_rows_with_both_roles_give_a_counted_sample_of_their_pairs(tmp_path, mon
     corpus = read_corpus(manifest(tmp_path, "path,speaker,session,start,roles\n" + "".join(rows)))
     assert corpus.protocol.trials.group_by("model", "target").len()["len"].to_list() == [2] * 120
     assert "3,600 pairs, of which 240 are tried" in corpus.notes[0]
+
+
+def test_labels_typed_in_two_ways_are_pointed_out(tmp_path):
+    notes = read_corpus(manifest(tmp_path, MANIFEST.replace("bea,", "Ann,"))).notes
+    assert "speakers differ only in letter case or width, and count as different: 'Ann', 'ann'" in notes[1]
+    with pytest.raises(InputError, match=r"list\.csv:5: session .* accents"):
+        read_corpus(manifest(tmp_path, MANIFEST.replace("ann,1", "ann,é").replace("ann,2", "ann,e\u0301")))
