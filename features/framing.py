@@ -72,9 +72,9 @@ class Frames:
         live = np.flatnonzero(self.live)
         return live[np.argsort(self.power[live], kind="stable")[: max(1, round(share * len(live)))]]
 
-    def power_spectra(self, preemphasis: float = 0.0) -> Iterator[np.ndarray]:
+    def power_spectra(self) -> Iterator[np.ndarray]:
         """Blocks (frames, bins) of the power spectra under a Hamming window."""
-        for block in spectra(self.samples, hamming(self.length), self.shift, preemphasis):
+        for block in spectra(self.samples, hamming(self.length), self.shift):
             yield _squared_magnitude(block)
 
 

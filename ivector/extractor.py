@@ -13,7 +13,6 @@ from ..ubm.devices import Array, open_device
 from ..ubm.em import Sums
 from ..ubm.estimator import Estimator
 from . import exact, subspace
-from .kernels import BATCH_UTTERANCES as BATCH_UTTERANCES
 from .kernels import Kernels, kernels_on
 
 MAX_DIM = 2000
@@ -67,9 +66,12 @@ class IVectorExtractor(Estimator):
         if inner:
             if self.ubm is None:
                 raise InputError(f"The extractor has no UBM, so ubm__{next(iter(inner))} cannot be set. Give it one.")
-            same_model = inner.keys() <= {"jobs", "device"}
-            ubm = copy.copy(self.ubm) if same_model else type(self.ubm)(**self.ubm.get_params())
-            self.ubm = ubm.set_params(**inner)
+            if inner.keys() <= {"jobs", "device"}:  # These leave a trained model as it is.
+                self.ubm = copy.copy(self.ubm).set_params(**inner)
+                if trained := getattr(self, "ubm_", None):
+                    self.ubm_ = copy.copy(trained).set_params(**inner)
+            else:
+                self.ubm = type(self.ubm)(**self.ubm.get_params()).set_params(**inner)
         return self
 
     def fit(self, statistics: Statistics | Iterable[np.ndarray], y: Any = None) -> Self:

@@ -1,5 +1,8 @@
 """The steps of `kernels.Kernels` as dense batched PyTorch calls. Only `load` and `weighted_gram` wait for the GPU."""
 
+# PyTorch is optional, and too large to install for a type check.
+# pyright: reportMissingImports=false
+
 import numpy as np
 import torch
 from torch import Tensor

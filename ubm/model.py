@@ -22,6 +22,8 @@ BATCH_FRAMES = 16 * CHUNK_FRAMES
 GROWTH_ITERATIONS = 3
 FULL_ITERATIONS = 3
 LONG_STRIDES = 20
+"""An utterance of this many strides gets its share of the training frames from any start, to within 5 %."""
+
 STARVED = 0.02
 """A component with less than this share of the average weight is replaced by half of a heavy one."""
 

@@ -49,8 +49,9 @@ def rescore(rows: np.ndarray, selection: Alignment, maps: np.ndarray, constants:
                     for column in range(copied):
                         gathered[row, column] = rows[t, column]
                 for column in range(0, width, COLUMNS):
+                    stop = depth - width + column + COLUMNS  # Below it, these columns are zero.
                     for row in range(0, size, ROWS):
-                        multiply_tile(whitened, gathered, matrix, row, column, 0, depth - width + column + COLUMNS, 1, 0)
+                        multiply_tile(whitened, gathered, matrix, row, column, 0, stop, 1, 0)
                 for row in range(size):
                     distance = np.float32(0)
                     for column in range(width):

@@ -1,5 +1,8 @@
 """A PyTorch device: the transfers, and how much fits in its memory."""
 
+# PyTorch is optional, and too large to install for a type check.
+# pyright: reportMissingImports=false
+
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 

@@ -1,5 +1,8 @@
 """The steps of `kernels.FrameKernels` as dense PyTorch calls."""
 
+# PyTorch is optional, and too large to install for a type check.
+# pyright: reportMissingImports=false
+
 from itertools import pairwise
 
 import numpy as np

@@ -10,7 +10,7 @@ import psutil
 
 from ...errors import InputError
 from ...features import FrontEnd
-from ...ivector.extractor import BATCH_UTTERANCES
+from ...ivector.kernels import BATCH_UTTERANCES
 from ..corpora import durations, with_role
 from ..corpora.locations import is_frames
 from ..engine.progress import size_text
