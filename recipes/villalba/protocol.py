@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from ivkit.errors import InputError
-from ivkit.pipeline import Experiment, examples, paper_noise
+from ivkit.pipeline import Experiment, System, examples, paper_noise
 from ivkit.pipeline.corpora import among, concat, has_role, sources, with_role
 
 from .conditions import CLEAN, CONDITION, UNKNOWN_NOISE, development_copies, with_conditions
@@ -47,6 +47,11 @@ def load_data(experiment: Experiment, longest_s: float | None, key_file: str | N
         raise InputError(f"{frames.path} holds frame features, but quality measures and added noise need audio.")
     if simulated and not corpus.has_sessions:
         raise InputError("The corpus names no sessions, and this recipe's trials cross them. Add a session column.")
+    if not System(experiment, table).uses_ivectors:
+        raise InputError(
+            "This recipe needs i-vectors, since it detects noise with their UBM. Set plda.scorer=plda, and use a "
+            "network only with network.beside=true."
+        )
     if simulated and key_file:
         raise InputError(
             "villalba.key names NIST's trials, but the corpus has no channel types. Give SRE12's manifest."

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -172,6 +173,26 @@ def test_corpus_without_three_sessions_for_a_speaker_is_refused(voices, tmp_path
     write_manifest(tmp_path / "two.csv", table.filter(pl.col("session").rank("dense").over("speaker") < 3))
     with pytest.raises(InputError, match="0 of the 22 speakers can be old targets"):
         load_data(experiment_on(tmp_path / "two.csv", tmp_path / "exp"), 6)
+
+
+def test_settings_without_a_ubm_or_a_key_without_its_data_are_refused_at_once(voices, tmp_path):
+    with pytest.raises(InputError, match="needs i-vectors"):
+        load_data(experiment_on(voices, tmp_path, **{"plda.scorer": "gmm-ubm"}), 6)
+    with pytest.raises(InputError, match="the corpus has no channel types"):
+        load_data(experiment_on(voices, tmp_path), 6, "key.csv")
+
+
+def test_voxceleb_gives_old_and_new_targets_and_unknown_nontargets(voices, tmp_path):
+    audio = next((voices.parent / "voices").rglob("*.wav"))
+    for speaker, video in product(range(20), range(4)):
+        (folder := tmp_path / f"vox/wav/id1{speaker:04}/video{video}").mkdir(parents=True)
+        shutil.copy(audio, folder / "00001.wav")
+    (tmp_path / "vox/veri_test.txt").write_text(
+        "1 id10000/video0/00001.wav id10000/video1/00001.wav\n0 id10000/video0/00001.wav id10001/video1/00001.wav\n"
+    )
+    table = load_data(experiment_on(tmp_path / "vox", tmp_path / "exp"), 6).utterances
+    training, enrolled, tested = (set(with_role(table, role)["speaker"]) for role in ("plda", "enroll", "test"))
+    assert list(map(len, (enrolled & training, enrolled - training, tested - enrolled))) == [14, 2, 1]
 
 
 def test_unreadable_file_is_named_or_skipped(voices, tmp_path):
