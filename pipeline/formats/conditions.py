@@ -25,7 +25,7 @@ def condition_masks(trials: pl.DataFrame, by: Sequence[str], notes: list[str]) -
         if column.dtype == pl.Boolean:
             masks = {name: column} if column.any() else {}
         elif numbers is not None and len(values) > (_MAX_FRACTIONS if (numbers % 1).sum() else MAX_CONDITION_VALUES):
-            masks = _quarters(name, as_numbers(column))
+            masks = _quarters(name, column.cast(pl.String).replace_strict(values.cast(pl.String), numbers))
         elif len(values) > MAX_CONDITION_VALUES:
             notes.append(f"The column {name!r} has over {MAX_CONDITION_VALUES} values, so it gives no conditions.")
             continue
