@@ -291,3 +291,9 @@ def test_bad_input_is_named_and_changes_no_file(ivkit, table, arguments, message
     result = ivkit(*arguments.split())
     assert (result.status, result.out) == (2, "") and message in result.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_version_1_calibration_gives_the_same_llrs(ivkit):
+    old = Path(__file__).parents[2] / "version1"
+    ivkit("calibrate", "apply", old / "calibration.npz", old / "scores.txt", "--trials", old / "trials.txt", "-o", "o")
+    np.testing.assert_allclose(read_scores("o")["score"], read_scores(old / "calibrated.txt")["score"], rtol=1e-12)
