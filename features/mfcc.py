@@ -19,7 +19,7 @@ FLOOR_RATIO = 1e-8  # Relative to the recording's level, so that the floor does 
 def mel_bank(sample_rate: int, length: int, bands: int, low_hz: float, high_hz: float | None) -> np.ndarray:
     """Triangles (bins, bands) of height 1, evenly spaced on the HTK mel scale, for frames of `length` samples.
 
-    They equal librosa's, whose import would add a third to the time of a short command.
+    They equal librosa's, whose import would add over half to the time of `ivkit verify`.
     """
     high_hz = TOP_SHARE * sample_rate / 2 if high_hz is None else high_hz
     if not 0 <= low_hz < high_hz <= sample_rate / 2:
