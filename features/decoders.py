@@ -19,6 +19,7 @@ from .containers import HEAD_BYTES, TAGS, check_header, check_size, mp3_frames, 
 
 if TYPE_CHECKING:
     import av
+    from av.container import InputContainer
 
 AudioSource = str | os.PathLike[str] | BinaryIO
 
@@ -139,13 +140,13 @@ def _with_libsndfile(file: BinaryIO, name: str, head: bytes) -> SoundFile | None
 
 
 def _with_ffmpeg(file: BinaryIO, name: str, head: bytes) -> _Decoded:
-    import av
+    import av.error
 
     frames = mp3_frames(file, head)
     file.seek(0)
     try:
         container = av.open(file, "r", container_options={"format_whitelist": DEMUXERS, "protocol_whitelist": "none"})
-    except (av.FFmpegError, OSError, ValueError) as error:
+    except (av.error.FFmpegError, OSError, ValueError) as error:
         cause = "cut off or damaged" if head[4:8] == b"ftyp" else "damaged, or not audio in a known format"
         raise InputError(f"{name}: {cause}. Copy it again, or convert it to WAV or FLAC.") from error
     with container:
@@ -159,14 +160,14 @@ def _with_ffmpeg(file: BinaryIO, name: str, head: bytes) -> _Decoded:
             return _read_track(container, tracks[0], name, head, frames)
         except InputError:
             raise
-        except (av.FFmpegError, OSError, ValueError) as error:
+        except (av.error.FFmpegError, OSError, ValueError) as error:
             raise InputError(f"{name}: cut off or damaged. Copy it again.") from error
 
 
 def _read_track(
-    container: "av.container.InputContainer", track: "av.AudioStream", name: str, head: bytes, promised_frames: int
+    container: "InputContainer", track: "av.AudioStream", name: str, head: bytes, promised_frames: int
 ) -> _Decoded:
-    import av
+    import av.error
 
     kind = container.format.name.partition(",")[0]
     stated = kind in _STATE_LENGTH
@@ -182,7 +183,7 @@ def _read_track(
             if packet.is_corrupt and not open_ended:
                 raise ValueError("the file ends inside a packet")
             frames = packet.decode()
-        except av.InvalidDataError:
+        except av.error.InvalidDataError:
             if bytes(packet).startswith(TAGS) or not bytes(packet).strip(b"\0"):  # Between or after MPEG frames.
                 continue
             raise

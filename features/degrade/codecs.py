@@ -51,6 +51,16 @@ def apply_codec(samples: np.ndarray, sample_rate: int, name: str, kbps: float | 
     return result
 
 
+def bit_rate(name: str, kbps: float | None) -> int:
+    """The bits per second to ask of a codec, or 0 if it has no choice."""
+    if name not in _ENCODERS:
+        return 0
+    *_, default, low, high = _ENCODERS[name]
+    if kbps is not None and not low <= kbps <= high:
+        raise InputError(f"the bit rate of {name} is {kbps:g} kbit/s. Give one between {low} and {high}.")
+    return round(1000 * (kbps or default))
+
+
 @cache
 def _companding_table(name: str) -> np.ndarray:
     """G.711 has no memory, so its output for each of the 65,536 inputs is all there is to it."""
@@ -68,14 +78,11 @@ def _through_libsndfile(pcm: np.ndarray, name: str) -> np.ndarray:
 def _through_ffmpeg(pcm: np.ndarray, rate: int, name: str, kbps: float | None) -> np.ndarray:
     import av
 
-    encoder, container, default, low, high = _ENCODERS[name]
-    kbps = default if kbps is None else kbps
-    if not low <= kbps <= high:
-        raise InputError(f"the bit rate of {name} is {kbps:g} kbit/s. Give one between {low} and {high}.")
+    encoder, container, *_ = _ENCODERS[name]
     file = io.BytesIO()
     with av.open(file, "w", container) as output:
         options = {"application": "voip", "compression_level": "2"} if name == "opus" else {}
-        stream = output.add_stream(encoder, rate, options, layout="mono", bit_rate=round(kbps * 1000))
+        stream = output.add_stream(encoder, rate, options, layout="mono", bit_rate=bit_rate(name, kbps))
         assert isinstance(stream, av.AudioStream)
         # The silence pushes the last samples out of the encoder, and makes even one sample a valid file.
         frame = av.AudioFrame.from_ndarray(np.pad(pcm, (0, rate // 4))[None], "s16", "mono")

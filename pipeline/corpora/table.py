@@ -32,7 +32,7 @@ SCHEMA = pl.Schema(
         "roles": pl.List(pl.String()),
     }
 )
-SEXES = (
+SEXES: dict[str, str | None] = (
     dict.fromkeys(("m", "male", "man", "male_masculine"), "m")
     | dict.fromkeys(("f", "female", "woman", "female_feminine"), "f")
     | dict.fromkeys(("u", "x", "o", "unknown", "other", "non-binary", "na", "n/a", "-", "?"))

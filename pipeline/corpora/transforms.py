@@ -3,15 +3,16 @@
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import polars as pl
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ... import features
 from ...errors import InputError
 from ...features import CodecName, FilterName, Meter
+from ...features.degrade.codecs import bit_rate
 from .locations import is_frames
 from .step import Step, dump_step, is_built_in
 from .table import concat, item_seed, role_list
@@ -83,9 +84,15 @@ class BandLimit(Step):
     order: tuple[Order, Order] = (2, 12)
     per: Literal["session", "utterance"] = "session"
 
+    @model_validator(mode="after")
+    def _check_edges(self) -> Self:
+        if max(self.low_hz) >= min(self.high_hz):
+            raise ValueError("every low_hz must be below every high_hz")
+        return self
+
     def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
         rng = np.random.default_rng(self.seed)
-        low_hz, high_hz = rng.uniform(*sorted(self.low_hz)), rng.uniform(*sorted(self.high_hz))
+        low_hz, high_hz = (rng.uniform(min(edges), max(edges)) for edges in (self.low_hz, self.high_hz))
         order = int(rng.integers(min(self.order), max(self.order) + 1))
         return features.limit_band(samples, sample_rate, low_hz, high_hz, order)
 
@@ -98,9 +105,19 @@ class Codec(Step):
     kbps: float | None = Field(default=None, gt=0)
     per: Literal["session", "utterance"] = "session"
 
+    @property
+    def names(self) -> list[CodecName]:
+        return [self.name] if isinstance(self.name, str) else self.name
+
+    @model_validator(mode="after")
+    def _check_bit_rate(self) -> Self:
+        """Now, since a run skips the copies that it cannot make."""
+        for name in self.names:
+            bit_rate(name, self.kbps)
+        return self
+
     def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
-        names = [self.name] if isinstance(self.name, str) else self.name
-        return features.apply_codec(samples, sample_rate, names[self.seed % len(names)], self.kbps)
+        return features.apply_codec(samples, sample_rate, self.names[self.seed % len(self.names)], self.kbps)
 
 
 class Clipping(Step):
@@ -110,7 +127,8 @@ class Clipping(Step):
     depth_db: tuple[Depth, Depth] = (3, 15)
 
     def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
-        return features.clip_peaks(samples, np.random.default_rng(self.seed).uniform(*sorted(self.depth_db)))
+        depth_db = np.random.default_rng(self.seed).uniform(min(self.depth_db), max(self.depth_db))
+        return features.clip_peaks(samples, depth_db)
 
 
 class Echo(Step):

@@ -30,12 +30,12 @@ def read_tree(root: Path, listing: Listing) -> Corpus:
     stems = Counter(without_suffix("/".join(parts)) for parts in files)
     rows, twins = [], []
     for parts in files:
-        name, speaker = "/".join(parts), unicodedata.normalize("NFC", parts[0])
+        name, speaker = "/".join(parts), parts[0]
         recording = stem if stems[stem := without_suffix(name)] > 1 else None
         twins += [parts] if recording else []
         session = "/".join(parts[:2]) if len(parts) > 2 else None
-        sex = sexes.get(speaker, sexes.get(utterance_id(speaker)))
-        rows.append((utterance_id(name), f"{root}/{name}", parts[0], session, sex, recording))
+        sex = sexes.get(typed := unicodedata.normalize("NFC", speaker), sexes.get(utterance_id(typed)))
+        rows.append((utterance_id(name), f"{root}/{name}", speaker, session, sex, recording))
     columns = {name: SCHEMA[name] for name in ("id", "path", "speaker", "session", "sex", "recording")}
     frame = pl.DataFrame(rows, schema=columns, orient="row")
     notes = listing.notes()

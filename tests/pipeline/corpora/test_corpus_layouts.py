@@ -1,7 +1,8 @@
 import os
+import random
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -321,3 +322,24 @@ def test_utterances_need_no_speakers(tmp_path, monkeypatch):
     assert "Passed over 1 of 3 files" in notes[0]
     with pytest.raises(InputError, match="share the identifiers 'u'"):
         ids("k", write_files(tmp_path / "other", {"wav.scp": "u x/b c.webm\n"}))
+
+
+def test_damaged_published_lists_give_utterances_or_a_named_error(tmp_path):
+    files = {
+        "vox/vox2_meta.csv": "VoxCeleb2 ID ,Gender ,Set\nid1 ,m ,dev\nid2 ,f ,test\n",
+        "cv.tsv": 'client_id\tpath\tsentence\tup_votes\tgender\nc\ta.wav\t"hi\t2\tmale\nd\tb.wav\tx\t1\t\n',
+        "files.txt": "a.wav\nb.wav\n",
+        "raw/vad.scp": "u x.ark:9[0:3]\n",
+    }
+    touch(tmp_path, "a.wav", "b.wav", "vox/id1/x/1.wav", "raw/x.ark")
+    write_files(tmp_path, {"raw/feats.scp": "u x.ark:2[:,0:1]\n"})
+    inserts = [b"", b"\n", b"\t", b",", b'"', b"\0", b"\xff", b"|", b"[", b"9" * 30, b"x" * 5000]
+    rng, read = random.Random(0), 0
+    for name in 20 * list(files):
+        content = files[name].encode()
+        at = rng.randrange(len(content))
+        (tmp_path / name).write_bytes(content[:at] + rng.choice(inserts) + content[at + rng.choice([0, 1, 5, 99]) :])
+        with suppress(InputError):
+            assert read_utterances([tmp_path / name.partition("/")[0]])[0]["id"].is_unique().all()
+            read += 1
+    assert 0 < read < 80

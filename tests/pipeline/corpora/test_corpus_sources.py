@@ -11,7 +11,10 @@ from ivkit import features
 from ivkit.errors import InputError
 from ivkit.pipeline.corpora import (
     AddNoise,
+    BandLimit,
     Channel,
+    Clipping,
+    Codec,
     Crop,
     Filter,
     NoiseBank,
@@ -181,3 +184,19 @@ def test_synthetic_corpus_is_a_tree_with_sessions(tmp_path):
     corpus = read_corpus(write_synthetic_corpus(tmp_path, speakers=2, sessions=2, utterances=1, seconds=1))
     assert corpus.utterances.n_unique("session") == len(set(described(corpus.utterances))) == 4
     assert durations(corpus.utterances).tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("step", [BandLimit(), Codec(name=["gsm", "alaw", "opus"]), Clipping()], ids=repr)
+def test_channel_steps_keep_the_length_and_follow_their_seed(step):
+    samples = np.random.default_rng(0).normal(0, 0.1, 4000).astype(np.float32)
+    first, again, other = (step.model_copy(update={"seed": seed}).apply(samples, 8000) for seed in (0, 0, 1))
+    np.testing.assert_array_equal(first, again)
+    assert first.shape == other.shape == samples.shape
+    assert not np.allclose(first, other, atol=1e-3) and not np.allclose(first, samples, atol=1e-3)
+
+
+def test_impossible_steps_are_refused_before_a_run_could_skip_their_copies():
+    with pytest.raises(ValueError, match="bit rate of mp3"):
+        Codec(name=["opus", "mp3"], kbps=6)
+    with pytest.raises(ValueError, match="below every high_hz"):
+        BandLimit(low_hz=(100, 3000))
