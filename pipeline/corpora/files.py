@@ -19,7 +19,7 @@ STRAY_PREFIXES = (".", "~$", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volum
 # Transcripts, lists, pictures and archives: nobody takes these for recordings, so they are not counted.
 DOCUMENT = re.compile(
     r"^(readme|licen[cs]e|copying|spk2gender)|\.(txt|[ct]sv|json[l]?|xml|ya?ml|md|html?|pdf|docx?|xlsx?|lab|textgrid|phn"
-    r"|wrd|rttm|[cs]tm|srt|vtt|log|ini|db|md5|sha\d*|png|jpe?g|zip|tar|t?gz|py|sh)$",
+    r"|wrd|rttm|[cs]tm|srt|vtt|log|ini|db|md5|sha\d*|png|jpe?g|zip|tar|t?gz|py|sh|npz|tex|svg)$",
     re.IGNORECASE,
 )
 # What would split or quote a field in a list, and the escape character itself.

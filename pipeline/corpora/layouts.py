@@ -7,7 +7,7 @@ import polars as pl
 
 from ...errors import InputError
 from .corpus import Corpus
-from .files import Listing, subfolders
+from .files import Listing, named, subfolders
 from .kaldi import LISTS, is_kaldi, read_kaldi
 from .librispeech import is_librispeech, read_librispeech
 from .manifest import corpus_of, read_manifest, table_of
@@ -111,6 +111,8 @@ def _speaker_files(root: Path) -> Listing:
     deepest = max(files, key=len, default=())
     if not files:
         problem = "has no audio and no .npy files"
+    elif len(speakers) < 2 and (broken := [parts for parts in files if not Path(root, *parts).exists()]):
+        problem = f"has links that lead nowhere ({named(broken)}): mend them, or connect their disk"
     elif not speakers:
         problem = "has files but no folder for each speaker: give the folder above it, or a manifest"
     elif len(speakers) == 1:

@@ -32,12 +32,12 @@ SCHEMA = pl.Schema(
         "roles": pl.List(pl.String()),
     }
 )
-SEXES: dict[str, str | None] = (
-    dict.fromkeys(("m", "male", "man", "male_masculine"), "m")
-    | dict.fromkeys(("f", "female", "woman", "female_feminine"), "f")
-    | dict.fromkeys(("u", "x", "o", "unknown", "other", "non-binary", "na", "n/a", "-", "?"))
-    | dict.fromkeys(("intersex", "transgender", "do_not_wish_to_say"))
-)
+SEXES: dict[str, str | None] = {
+    **dict.fromkeys(("m", "male", "man", "male_masculine"), "m"),
+    **dict.fromkeys(("f", "female", "woman", "female_feminine"), "f"),
+    **dict.fromkeys(("u", "x", "o", "unknown", "other", "non-binary", "na", "n/a", "-", "?")),
+    **dict.fromkeys(("intersex", "transgender", "do_not_wish_to_say")),  # Common Voice.
+}
 
 
 def make_table(frame: pl.DataFrame) -> pl.DataFrame:

@@ -343,3 +343,10 @@ def test_damaged_published_lists_give_utterances_or_a_named_error(tmp_path):
             assert read_utterances([tmp_path / name.partition("/")[0]])[0]["id"].is_unique().all()
             read += 1
     assert 0 < read < 80
+
+
+def test_tree_of_nothing_but_broken_links_is_named_for_that(tmp_path):
+    for name in ("ann", "bob"):
+        (tmp_path / name).symlink_to(tmp_path / "unplugged" / name)
+    with pytest.raises(InputError, match=r"links that lead nowhere \('ann', 'bob'\)"):
+        read_corpus(tmp_path)
