@@ -13,6 +13,7 @@ from ...errors import InputError
 from ...evaluation import ScoredTrials
 from ...features import CONDITIONS, FrontEnd
 from ...plda import Backend, Rule
+from ...plda.joined import fit_joined
 from ...plda.normalization import sample_cohort
 from ...ubm import UBM, Statistics
 from ..corpora import Corpus, Protocol, among, drop_utterances, with_role
@@ -48,6 +49,8 @@ class System:
     trainers: what makes the embedders, in the place of all the above.
     scorer: a subclass of `Scorer` to use in the place of the settings' one.
     """
+
+    _widths: Sequence[int] = ()  # Of the joined vectors, where their scales may differ.
 
     def __init__(
         self,
@@ -175,6 +178,8 @@ class System:
                 self.experiment.announce("ivectors", f"{new} utterances are new or changed")
         recordings = self.usable.of(names)
         parts = [self.experiment.embed(embedder, recordings) for embedder in embedders]
+        if not all(isinstance(embedder, IVectors) for embedder in embedders):  # I-vectors all have one scale.
+            self._widths = [part.vectors.shape[1] for part in parts]
         conditions = columns(np.array([each.summary.read() for each in recordings]), CONDITIONS)
         return {name: row for row, name in enumerate(names)}, join(parts, conditions, ())
 
@@ -254,7 +259,9 @@ class System:
         )
         inputs = {**{f"plda.{name}": value for name, value in options.items()}, "training vectors": data}
         state = self.experiment.cached(
-            "plda", inputs, lambda: Backend(**options).fit(vectors, speakers, channels, cohort).state()
+            "plda",
+            inputs,
+            lambda: fit_joined(Backend(**options), self._widths, vectors, speakers, channels, cohort).state(),
         )
         return Backend.from_state(state)
 
