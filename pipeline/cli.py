@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 import typer
@@ -38,6 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Importing the scientific libraries makes many objects and no garbage: collecting costs a fifth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it cannot encode every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="ivkit")
     except MemoryError:

@@ -1,5 +1,7 @@
 import csv
+import io
 import os
+import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,6 +11,7 @@ import pytest
 import soundfile
 
 from ivkit.features import active_level, add_noise, synthesize_utterance
+from ivkit.pipeline.cli import main
 from ivkit.pipeline.commands import add_noise as command
 
 MIX = ("--noise", "noise.wav", "--snr", 6)
@@ -129,3 +132,11 @@ def test_speech_may_come_through_a_pipe(ivkit):
     for source, output in (("pipe", "1.wav"), ("a.wav", "2.wav")):
         assert ivkit("add-noise", source, output, *MIX).status == 0
     np.testing.assert_array_equal(samples("1.wav"), samples("2.wav"))
+
+
+def test_name_that_a_windows_code_page_lacks_is_still_printed(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", redirected := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    with pytest.raises(SystemExit) as stop:
+        main(["add-noise", "a.wav", "Ω.wav", "--filter", "irs"])
+    assert not stop.value.code
+    assert redirected.buffer.getvalue().startswith(rb"a.wav -> \u03a9.wav")
