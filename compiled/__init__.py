@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numba import njit
 
@@ -15,11 +15,11 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "num
 def compiled(function: Function) -> Function:
     """Compile `function` at its first call, to run without the interpreter lock, and keep the machine code on disk."""
     try:
-        return njit(cache=True, **_OPTIONS)(function)
+        return cast(Function, njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # Numba can write neither beside the package nor in the home folder.
         warnings.warn(
             "ivkit has no folder to keep its compiled code in, so every start is slow. "
             "Set NUMBA_CACHE_DIR to a folder that you can write to.",
             stacklevel=1,
         )
-        return njit(**_OPTIONS)(function)
+        return cast(Function, njit(**_OPTIONS)(function))

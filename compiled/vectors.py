@@ -4,17 +4,18 @@ They are written in LLVM's portable vector types, so they run on any processor. 
 their arrays with `padded`. Numba's cache does not watch this file, so delete the `*.nbi` files after changing it.
 """
 
+import os
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, codegen, config, types
+from numba.core import cgutils, codegen, types
 from numba.extending import intrinsic, register_jitable
 
 ROWS = 8
 """Rows of a tile: enough independent sums to keep two multipliers busy, and few enough to stay in registers."""
 
-COLUMNS = 16 if "+avx512f" in (codegen.get_host_cpu_features() if config.CPU_NAME is None else "") else 8
+COLUMNS = 16 if "+avx512f" in codegen.get_host_cpu_features() and "NUMBA_CPU_NAME" not in os.environ else 8
 """Columns of a tile: the floats in one vector register."""
 
 WORD = 64
@@ -44,13 +45,14 @@ class _Emitter:
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any, lanes: int) -> None:
         self.context, self.builder, self.vector = context, builder, ir.VectorType(ir.FloatType(), lanes)
-        self.arguments = [
+        self.arguments: list[Any] = [
             (kind, context.make_array(kind)(context, builder, value)) if isinstance(kind, types.Array) else value
             for kind, value in zip(signature.args, values, strict=True)
         ]
 
     def address(self, matrix: Any, row: Any, column: Any) -> Any:
-        return cgutils.get_item_pointer(self.context, self.builder, *matrix, [row, column])
+        kind, array = matrix
+        return cgutils.get_item_pointer(self.context, self.builder, kind, array, [row, column])
 
     def load(self, *place: Any) -> Any:
         return self.builder.load(self.builder.bitcast(self.address(*place), self.vector.as_pointer()), align=4)
@@ -90,8 +92,9 @@ def _multiply_tile(
 def _at_least(typing: Any, matrix: Any, row: Any, column: Any, threshold: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         code = _Emitter(context, builder, signature, values, WORD)
-        *place, threshold = code.arguments
-        return builder.bitcast(builder.fcmp_ordered(">=", code.load(*place), code.repeat(threshold)), ir.IntType(WORD))
+        matrix, row, column, threshold = code.arguments
+        flags = builder.fcmp_ordered(">=", code.load(matrix, row, column), code.repeat(threshold))
+        return builder.bitcast(flags, ir.IntType(WORD))
 
     if _is_matrix(matrix):
         return types.int64(matrix, types.intp, types.intp, types.float32), emit

@@ -132,7 +132,7 @@ def _measure(
     for t in range(len(power)):
         live[t] = power[t] > silent
     for value in loudest:
-        loud = value if value > silent else loud
+        loud = np.float64(value) if value > silent else loud
     return start, stop, power, live, loud
 
 

@@ -78,7 +78,8 @@ class TorchDevice:
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return thread_map(function, items, 2 if self.is_gpu else 1)
 
-    overlap = map
+    def overlap(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return self.map(function, items)
 
 
 @cache
