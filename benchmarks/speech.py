@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
-from scipy import signal
+from scipy import linalg, signal
 
 from ivkit.errors import InputError
 from ivkit.features import (
@@ -119,6 +119,10 @@ def beside(speech: np.ndarray, sound: np.ndarray, place: int) -> np.ndarray:
     return np.insert(speech, len(speech) * place // 2, sound * speech.std())
 
 
+def behind(speech: np.ndarray, sound: np.ndarray, snr_db: float, rng: Generator) -> np.ndarray:
+    return speech + speech.std() * at(-snr_db, np.resize(np.roll(sound, rng.integers(len(sound))), len(speech)))
+
+
 def kept(samples: np.ndarray, rate: int = RATE) -> np.ndarray | None:
     try:
         return keep_speech(samples, rate)
@@ -136,36 +140,43 @@ def joined(paths: Sequence[Path]) -> np.ndarray:
     return np.concatenate([read_audio(path, sample_rate=RATE, side=0) for path in paths])
 
 
-def shifts(scores: Scores, pairs: list[list[np.ndarray]], sounds: dict[str, Sound]) -> None:
-    """Each speaker meets themself and the next speaker. The sound's place turns from speaker to speaker."""
+def shifts(scores: Scores, pairs: list[list[np.ndarray]], sound: Sound) -> np.ndarray:
+    """The change of LLR (2, 2, speakers), with the sound on one side and on both, for targets and for strangers.
+
+    Each speaker meets themself and the next speaker. The sound's place turns from speaker to speaker.
+    """
 
     def llrs(known: list[np.ndarray], questioned: list[np.ndarray]) -> np.ndarray:
-        return scores(known * 2, questioned + questioned[1:] + questioned[:1])
+        return scores(known * 2, questioned + questioned[1:] + questioned[:1]).reshape(2, -1)
 
-    plain = [[pair[side] for pair in pairs] for side in (0, 1)]
-    before = llrs(*plain)
-    print("| Sound | One side | Both sides | Strangers, both sides, signed | Refused alone |\n|---|--:|--:|--:|--:|")
+    rng, plain = np.random.default_rng(0), [[pair[side] for pair in pairs] for side in (0, 1)]
+    known, questioned = ([beside(one, sound(rng), n % 3) for n, one in enumerate(side)] for side in plain)
+    return np.array([llrs(plain[0], questioned), llrs(known, questioned)]) - llrs(*plain)
+
+
+def print_shifts(scores: Scores, pairs: list[list[np.ndarray]], sounds: dict[str, Sound]) -> None:
+    print("| Sound | One side | Both sides | Strangers, signed | Refused alone |\n|---|--:|--:|--:|--:|")
     for name, sound in sounds.items():
-        rng = np.random.default_rng(0)
-        known, questioned = ([beside(one, sound(rng), n % 3) for n, one in enumerate(side)] for side in plain)
-        one, both = llrs(plain[0], questioned) - before, llrs(known, questioned) - before
-        refused = np.mean([kept(sound(rng)) is None for _ in range(50)])
+        one, both = shifts(scores, pairs, sound)
+        refused = np.mean([kept(sound(np.random.default_rng(seed))) is None for seed in range(50)])
         print(
-            f"| {name} | {np.abs(one).mean():.2f} | {np.abs(both).mean():.2f} | {both[len(pairs) :].mean():+.2f} "
+            f"| {name} | {np.abs(one).mean():.2f} | {np.abs(both).mean():.2f} | {both[1].mean():+.2f} "
             f"| {100 * refused:.0f} % |",
             flush=True,
         )
 
 
+def verifying(verifier: Verifier) -> Scores:
+    return lambda known, questioned: np.array([verifier.verify([a], b) for a, b in zip(known, questioned, strict=True)])
+
+
 def whispered(samples: np.ndarray, rng: Generator) -> np.ndarray:
     """Noise through each 20 ms of the recording's linear predictor."""
-    from scipy.linalg import solve_toeplitz
-
     emphasized, result = signal.lfilter([1, -0.9], [1], samples), np.zeros(len(samples))
     for start in range(0, len(samples) - 320, 160):
         frame = emphasized[start : start + 320] * np.hanning(320) + 1e-7 * rng.normal(size=320)
         lags = np.correlate(frame, frame, "full")[319:330]
-        noise = signal.lfilter([1], [1, *-solve_toeplitz(lags[:-1], lags[1:])], rng.normal(size=480))[160:]
+        noise = signal.lfilter([1], [1, *-linalg.solve_toeplitz(lags[:-1], lags[1:])], rng.normal(size=480))[160:]
         result[start : start + 320] += noise / noise.std() * frame.std() * np.hanning(320)
     return result
 
@@ -183,9 +194,9 @@ def ordinary_recordings(data: Path, debian: Path) -> Iterator[tuple[str, list[np
         "clipped by 20 dB": lambda x: clip_peaks(x, 20),
         "30 dB quieter, 16 bits": lambda x: np.round(x * 1000) / 32768,
         "simulated whisper": lambda x: whispered(x, rng),
-        "babble at 6 dB": lambda x: x + x.std() * at(-6, np.resize(crowd(rng), len(x))),
-        "babble at 0 dB": lambda x: x + x.std() * at(0, np.resize(crowd(rng), len(x))),
-        "music behind, at 10 dB": lambda x: x + x.std() * at(-10, np.resize(music(rng), len(x))),
+        "babble at 6 dB": lambda x: behind(x, crowd(rng), 6, rng),
+        "babble at 0 dB": lambda x: behind(x, crowd(rng), 0, rng),
+        "music behind, at 10 dB": lambda x: behind(x, music(rng), 10, rng),
     }
     for name, change in changes.items():
         yield name, [change(one) for one in read], RATE
@@ -203,7 +214,7 @@ def ordinary_recordings(data: Path, debian: Path) -> Iterator[tuple[str, list[np
     yield "synthetic voices, 1 s", [synthesize_utterance(n, 0, 0, seconds=1) for n in range(300)], RATE
 
 
-def harm(recordings: Iterator[tuple[str, list[np.ndarray], int]]) -> None:
+def print_changes(recordings: Iterator[tuple[str, list[np.ndarray], int]]) -> None:
     print("| Recordings | Count | Changed | Refused | Time cut | Times real time |\n|---|--:|--:|--:|--:|--:|")
     for name, kind, rate in recordings:
         kept(kind[0], rate)
@@ -224,9 +235,6 @@ if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit(__doc__)
     data, debian, verifier = Path(sys.argv[1]), Path(sys.argv[2]), Verifier.load(sys.argv[3])
-    harm(ordinary_recordings(data, debian))
-    shifts(
-        lambda known, questioned: np.array([verifier.verify([a], b) for a, b in zip(known, questioned, strict=True)]),
-        speaker_pairs(data / "LibriSpeech" / SUBSET),
-        synthetic_sounds() | recorded_sounds(data, debian),
-    )
+    print_changes(ordinary_recordings(data, debian))
+    sounds = synthetic_sounds() | recorded_sounds(data, debian)
+    print_shifts(verifying(verifier), speaker_pairs(data / "LibriSpeech" / SUBSET), sounds)

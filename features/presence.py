@@ -7,9 +7,10 @@ import numpy as np
 
 from ..compiled import compiled
 from ..errors import InputError
+from .audio import resample
 from .framing import Frames
 from .samples import as_sound
-from .sound_classes import FRAME_MS, OTHER, PAUSE, SHIFT_MS, SPEECH, classify
+from .sound_classes import FRAME_MS, MIN_RATE, OTHER, PAUSE, SHIFT_MS, SPEECH, classify
 
 MIN_SPEECH_MS = 500.0
 MIN_VOICE_MS = 200.0  # Of those, the least that is not a pause.
@@ -18,13 +19,18 @@ MAX_EDGE_MS = 1500.0  # Before the first word and after the last.
 MAX_BESIDE_CUT_MS = 900.0
 SHORTENED_MS = 300.0  # What stays of a long pause, on each side.
 MAX_DIGITAL_SILENCE_MS = 1000.0
+MAX_FAINT_MS = 800.0  # Faint sound up to this long passes for a pause, whatever it is.
 GUARD_MS = 20.0  # Cut beyond other sound, of which even a trace can be louder than the speech.
+FAINT, QUIET, LOUD = 0.003, 0.01, 2.0  # Ratios of power to the loudest syllables.
 
 # Evidence is a sum over frames of natural-log odds.
 MAX_ODDS = 6.0  # No single frame counts for more.
 SWITCH_EVIDENCE = 15.0  # To begin or to end a cut.
-PASSAGE_EVIDENCE = 40.0  # To keep a passage between two cuts.
-LOUD_RATIO = 2.0  # Other sound with this much more power than the loudest syllables is cut however brief it is.
+LOUD_EVIDENCE = 4.0  # To cut a loud sound.
+PASSAGE_EVIDENCE = 40.0  # To keep a passage beside a cut.
+CLEAR_ODDS = 4.0  # Speech with lower odds is doubtful.
+BENEFIT_ODDS = 4.0  # In favour of keeping, where all the speech is doubtful.
+DOUBTFUL_MS, DOUBTFUL_SHARE = 2000.0, 1 / 3  # Without clear speech, a recording needs one of these of doubtful speech.
 
 
 def keep_speech(samples: np.ndarray, sample_rate: int) -> np.ndarray:
@@ -34,16 +40,17 @@ def keep_speech(samples: np.ndarray, sample_rate: int) -> np.ndarray:
     array that was given. The level and a DC offset make no difference. Raises InputError if under half a second of
     speech is left.
     """
-    if np.ndim(samples) == 1 and len(samples) < sample_rate * MIN_SPEECH_MS / 1000:
+    if np.size(samples) < sample_rate * MIN_SPEECH_MS / 1000:
         raise _too_little(len(as_sound(samples)) / sample_rate)
-    frames = Frames(samples, sample_rate, FRAME_MS, SHIFT_MS)
+    heard = samples if sample_rate >= MIN_RATE else resample(as_sound(samples), sample_rate, MIN_RATE)
+    frames = Frames(heard, max(sample_rate, MIN_RATE), FRAME_MS, SHIFT_MS)
     keep = np.zeros(len(frames.live), bool)
     keep[frames.live] = _speech_frames(frames)
     for first, stop in _runs(~frames.live):
-        keep[first:stop] = (
-            stop - first <= frames.count(MAX_DIGITAL_SILENCE_MS) and keep[first - 1 : stop + 1].sum() == 2
-        )
-    bounds = _in_samples(_runs(keep), frames, len(samples))
+        amid_speech = keep[max(0, first - 1) : stop + 1].sum() == (first > 0) + (stop < len(keep))
+        keep[first:stop] = amid_speech and stop - first <= frames.count(MAX_DIGITAL_SILENCE_MS)
+    bounds = _in_samples(np.array(_runs(keep)), frames, len(heard))
+    bounds = np.round(bounds * (len(samples) / len(heard))).astype(int)
     if bounds.tolist() == [[0, len(samples)]]:
         return samples
     return np.concatenate([samples[first:stop] for first, stop in bounds])
@@ -56,31 +63,47 @@ def require_speech(samples: np.ndarray, sample_rate: int) -> None:
 
 def _speech_frames(frames: Frames) -> np.ndarray:
     """True for each live frame to keep."""
-    odds = classify(frames)
-    speech_odds = _against_the_rest(odds, SPEECH, PAUSE, OTHER)
-    other_odds = _against_the_rest(odds, OTHER, SPEECH, PAUSE)
-    other = _steady(other_odds, SWITCH_EVIDENCE)
-    speech = (speech_odds > 0) & ~other
-    if speech.any():
-        power = frames.power[frames.live]
-        loudest = np.sort(power[speech])[int(0.95 * speech.sum())]
-        for first, stop in _runs(other_odds > 0):
-            other[first:stop] |= power[first:stop].max() > LOUD_RATIO * loudest and other_odds[first:stop].max() > 2
-    guard = frames.count(GUARD_MS)
-    keep = np.convolve(other, np.ones(2 * guard + 1))[guard:-guard] == 0
+    odds, power = classify(frames), frames.power[frames.live]
+    speech_odds = _against_the_rest(odds, SPEECH, PAUSE, OTHER).clip(max=MAX_ODDS)
+    likely, clear = speech_odds > 0, speech_odds > CLEAR_ODDS
+    clear_ms, likely_ms = SHIFT_MS * clear.sum(), SHIFT_MS * likely.sum()
+    # Noise sounds like a doubtful voice now and then, but neither for long nor throughout.
+    throughout = likely.any() and np.mean(speech_odds > -BENEFIT_ODDS / 2) > DOUBTFUL_SHARE
+    if clear_ms < MIN_VOICE_MS and likely_ms < DOUBTFUL_MS and not throughout:
+        raise _no_speech()
+    softest, loudest = _extremes(power[likely if clear_ms < MIN_VOICE_MS else clear])
+    if clear_ms >= MIN_SPEECH_MS and softest < QUIET * loudest:
+        # No noise hides the soft sounds of this speech, so a doubtful voice beside it is a crowd or an instrument.
+        speech, benefit = clear, 0.0
+    else:
+        # The more of the speech is doubtful, the likelier it is that other sound is speech drowned in noise.
+        benefit = BENEFIT_ODDS * (1 - clear_ms / likely_ms)
+        speech = speech_odds > -benefit / 2
+    other_odds = (_against_the_rest(odds, OTHER, SPEECH, PAUSE) - benefit).clip(-MAX_ODDS, MAX_ODDS)
+    keep = ~_other_sound(other_odds, power / loudest, frames)
+    _shorten_pauses(keep, speech & keep, frames)
     for first, stop in _runs(keep):
-        if speech_odds[first:stop].clip(0).sum() < PASSAGE_EVIDENCE and stop - first < len(keep):
+        if stop - first < len(keep) and speech_odds[first:stop].clip(0) @ speech[first:stop] < PASSAGE_EVIDENCE:
             keep[first:stop] = False
     speech &= keep
-    _shorten_pauses(keep, speech, frames)
-    if not speech.any() and len(keep) >= frames.count(MIN_SPEECH_MS):
-        raise InputError(
-            "the audio has no speech, only other sound such as steady noise, tones, knocks or music. "
-            "Give a recording of someone talking."
-        )
+    if not speech.any():
+        raise _no_speech()
     if keep.sum() < frames.count(MIN_SPEECH_MS) or speech.sum() < frames.count(MIN_VOICE_MS):
         raise _too_little(speech.sum() * SHIFT_MS / 1000)
     return keep
+
+
+def _other_sound(odds: np.ndarray, power: np.ndarray, frames: Frames) -> np.ndarray:
+    """True for the frames to cut, given their odds of being other sound and their power relative to the speech."""
+    other = _steady(odds, SWITCH_EVIDENCE)
+    for first, stop in _runs(other):
+        other[first:stop] = stop - first > frames.count(MAX_FAINT_MS) or power[first:stop].mean() > FAINT
+    for first, stop in _runs(odds > 0):
+        other[first:stop] |= power[first:stop].max() > LOUD and odds[first:stop].sum() > LOUD_EVIDENCE
+    guard = frames.count(GUARD_MS)
+    for first, stop in _runs(other):
+        other[max(0, first - guard) : stop + guard] = True
+    return other
 
 
 def _shorten_pauses(keep: np.ndarray, speech: np.ndarray, frames: Frames) -> None:
@@ -104,13 +127,18 @@ def _in_samples(runs: np.ndarray, frames: Frames, length: int) -> np.ndarray:
 
 
 def _against_the_rest(odds: np.ndarray, one: int, second: int, third: int) -> np.ndarray:
-    return (odds[:, one] - np.logaddexp(odds[:, second], odds[:, third])).clip(-MAX_ODDS, MAX_ODDS)
+    return odds[:, one] - np.logaddexp(odds[:, second], odds[:, third])
 
 
-def _runs(mask: np.ndarray) -> np.ndarray:
-    """The start and stop (runs, 2) of each run of True."""
+def _extremes(power: np.ndarray) -> np.ndarray:
+    """The 5th and 95th percentiles."""
+    return np.sort(power)[[len(power) // 20, len(power) * 19 // 20]]
+
+
+def _runs(mask: np.ndarray) -> list[list[int]]:
+    """The start and stop of each run of True."""
     padded = np.concatenate([[False], mask, [False]])
-    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2).tolist()
 
 
 @compiled
@@ -127,8 +155,15 @@ def _steady(odds: np.ndarray, penalty: float) -> np.ndarray:
     return mask
 
 
+def _no_speech() -> InputError:
+    return InputError(
+        "the audio has no speech, or too little to judge among other sound such as steady noise, tones, knocks or "
+        "music. Give a recording of someone talking."
+    )
+
+
 def _too_little(seconds: float) -> InputError:
     return InputError(
-        f"the audio has too little speech to judge: {seconds:.2f} s, where {MIN_SPEECH_MS / 1000:g} s is the least. "
-        "Give a longer recording."
+        f"the audio has too little speech to judge: {seconds:.2f} s at most, where {MIN_SPEECH_MS / 1000:g} s is the "
+        "least. Give a longer recording."
     )

@@ -17,6 +17,7 @@ STRIDE = 2  # Frames per step of the network.
 DILATIONS = (1, 2, 4, 8, 16, 1)  # In steps, so that the network hears 1.3 s to each side.
 WEIGHTS = Path(__file__).with_suffix(".npz")
 
+MIN_RATE = 8000
 BINS, BIN_HZ = 128, 31.25  # Only the band up to 4 kHz is heard, whatever the sample rate.
 BANDS = 20
 BAND_FLOOR, BIN_FLOOR = 1e-5, 1e-7  # Of the frame's power.
@@ -44,6 +45,7 @@ def cues(frames: Frames) -> np.ndarray:
     The cues are the shape of the spectrum, how clear and how steady its partials are, and the level against that of
     the frames around. None reaches further than a second, so a loud sound does not hide speech elsewhere.
     """
+    assert frames.sample_rate >= MIN_RATE
     nearest = np.round(np.arange(BINS) * BIN_HZ * fft_size(frames.length) / frames.sample_rate).astype(np.intp)
     power = np.empty((len(frames.live), BINS), np.float32)
     total = np.empty(len(power), np.float32)
@@ -74,12 +76,10 @@ def _band_weights() -> np.ndarray:
 
 @compiled
 def _take_shares(block: np.ndarray, nearest: np.ndarray, shares: np.ndarray, totals: np.ndarray) -> None:
-    """Fill in each frame's total power, and the share of it in each of the `nearest` bins that the block has."""
-    heard = np.searchsorted(nearest, block.shape[1])
+    """Fill in each frame's total power, and the share of it in each of the `nearest` bins."""
     for t in range(len(block)):
         spectrum, row, total = block[t], shares[t], np.float32(1e-30)
-        row[heard:] = 0
-        for k in range(heard):
+        for k in range(BINS):
             row[k] = spectrum[np.uintp(nearest[k])]
         for k in range(BINS):
             total += row[k]

@@ -1,4 +1,4 @@
-"""Training recordings: speech in a random room, noise and channel, with other sounds before, after, amid and over it."""
+"""Training recordings: speech in a random room, noise and channel, with other sounds beside it and over it."""
 
 import io
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from numpy.random import Generator
 from scipy import ndimage, signal
 from sounds import RATE, colored, spread
 
-from ivkit.features import change_speed, reverberate, synthesize_hvac, synthesize_utterance
+from ivkit.features import change_speed, mix_babble, reverberate, synthesize_hvac, synthesize_utterance
 from ivkit.features.sound_classes import OTHER, PAUSE, SPEECH
 
 UNSURE = -1
@@ -54,14 +54,14 @@ def _speech_scene(rng: Generator, sources: Sources) -> Labelled:
     if rng.random() < 0.25:
         samples = reverberate(samples.ravel(), RATE, _seed(rng), spread(rng, 0.15, 1.3)).reshape(-1, BLOCK)
     samples = samples / np.sqrt(_power(samples)[labels == SPEECH].mean())
-    noise_db = rng.choice([rng.uniform(-8, 3), rng.uniform(-35, -5), -120], p=[0.15, 0.35, 0.5])
+    noise_db = rng.choice([rng.uniform(-8, 2), rng.uniform(-35, -5), -120], p=[0.15, 0.35, 0.5])
     noise_is_last = noise_db > -100 and rng.random() < 0.3
     if not noise_is_last:
         if noise_db > -100:
             samples = samples + _background(rng, sources, len(samples)) * _gain(noise_db)
         if rng.random() < 0.55:
             samples = _channel(rng, samples)
-    if rng.random() < 0.12:
+    if rng.random() < 0.15:
         samples, labels = _overlay(rng, sources, samples, labels)
     pauses = np.flatnonzero(labels == PAUSE)
     middle = rng.choice(pauses) if len(pauses) and rng.random() < 0.5 else rng.integers(len(labels))
@@ -101,7 +101,7 @@ def _talk(rng: Generator, sources: Sources) -> Labelled:
     if active.sum() < 20 or loud_db < -70:
         return _talk(rng, sources)
     if rng.random() < 0.05:
-        samples = whisper(rng, samples.ravel()).reshape(-1, BLOCK)
+        samples = _whisper(rng, samples.ravel()).reshape(-1, BLOCK)
     labels = np.where(active, SPEECH, PAUSE)
     if rng.random() < 0.4:
         samples, labels = _hesitate(rng, samples, labels, level_db)
@@ -130,7 +130,7 @@ def _hesitate(rng: Generator, samples: np.ndarray, labels: np.ndarray, level_db:
     return samples, labels
 
 
-def whisper(rng: Generator, samples: np.ndarray) -> np.ndarray:
+def _whisper(rng: Generator, samples: np.ndarray) -> np.ndarray:
     """Noise with the moving spectral envelope of the samples, less their lowest band."""
     spectra = signal.stft(samples, nperseg=128)[2]
     envelope = np.sqrt(ndimage.uniform_filter1d(np.abs(spectra) ** 2, 4, axis=0).clip(0))
@@ -142,11 +142,12 @@ def whisper(rng: Generator, samples: np.ndarray) -> np.ndarray:
 def _foreign(rng: Generator, sources: Sources, blocks: int) -> np.ndarray:
     """Any sound but speech, at unit power."""
     makers = {
-        (lambda rng, length: _excerpt(rng, sources.music, length)): 24,
+        (lambda rng, length: _excerpt(rng, sources.music, length)): 28,
         (lambda rng, length: _excerpt(rng, sources.band, length)): 17,
         (lambda rng, length: _excerpt(rng, sources.effects, length)): 8,
         (lambda rng, length: _excerpt(rng, sources.noises, length)): 4,
         (lambda rng, length: _excerpt(rng, sources.crowds, length)): 2,
+        (lambda rng, length: _chatter(rng, sources, length, rng.integers(6, 14))): 4,
         sounds.tune: 10,
         sounds.hiss: 8,
         sounds.hum: 4,
@@ -189,11 +190,16 @@ def _event(rng: Generator, sources: Sources) -> np.ndarray:
 
 def _overlay(rng: Generator, sources: Sources, samples: np.ndarray, labels: np.ndarray) -> Labelled:
     """An event on top of the speech. It is OTHER where it drowns the speech."""
-    event = _event(rng, sources)[: len(labels)] * _gain(rng.uniform(0, 35))
+    if rng.random() < 0.4:  # A tone that two recordings share misleads a model even if it is no louder than the speech.
+        maker, longest = (sounds.beep, 1) if rng.random() < 0.5 else (sounds.tones, 3)
+        event, gain_db, drowning = _unit(maker(rng, BLOCK * int(PER_SECOND * spread(rng, 0.15, longest)))), -8, 0.3
+    else:
+        event, gain_db, drowning = _event(rng, sources), 0, 6
+    event = event[: len(labels)] * _gain(gain_db + rng.uniform(0, 32))
     start = rng.integers(len(labels) - len(event) + 1)
     span = slice(start, start + len(event))
     ratio = _power(event) / np.where(labels[span] == SPEECH, 1, np.maximum(0.003, _power(samples[span])))
-    labels[span] = np.where(ratio > 6, OTHER, np.where(ratio > 1, UNSURE, labels[span]))
+    labels[span] = np.where(ratio > drowning, OTHER, np.where(ratio > drowning / 6, UNSURE, labels[span]))
     samples[span] += event
     return samples, labels
 
@@ -210,14 +216,25 @@ def _background(rng: Generator, sources: Sources, blocks: int, *, alone: bool = 
         sound = synthesize_hvac(length, RATE, _seed(rng))
     elif kind < 0.5:
         sound = _excerpt(rng, sources.noises, length)
-    elif kind < 0.76:
+    elif kind < 0.7:
         sound = _excerpt(rng, sources.crowds, length)
-    elif kind < 0.84:
-        talkers = [_read(rng, sources.read_speech) for _ in range(rng.integers(3, 8))]
-        sound = sum(_unit(np.resize(np.roll(talker, _seed(rng)), length)) for talker in talkers)
+    elif kind < 0.83:
+        sound = _chatter(rng, sources, length, rng.integers(3, 10))
+    elif kind < 0.87:
+        return 0.5 * _unit(sounds.clatter(rng, length))
     else:
-        return 0.6 * _foreign(rng, sources, blocks)
-    return _unit(np.asarray(sound))
+        return 0.6 * _unit(
+            _excerpt(rng, [sources.music, sources.band, sources.effects][rng.choice([0, 0, 1, 2])], length)
+        )
+    return _unit(sound)
+
+
+def _chatter(rng: Generator, sources: Sources, length: int, talkers: int) -> np.ndarray:
+    """Several people talking at once, most often in a room."""
+    sound = mix_babble([_read(rng, sources.read_speech) for _ in range(talkers)], length, _seed(rng))
+    if rng.random() < 0.7:
+        sound = reverberate(sound, RATE, _seed(rng), rng.uniform(0.3, 1.5))
+    return colored(rng, sound, 3, rng.uniform(-2, 3))
 
 
 def _channel(rng: Generator, samples: np.ndarray) -> np.ndarray:

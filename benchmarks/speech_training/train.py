@@ -7,6 +7,7 @@ below, each unpacked with `dpkg -x` into a folder of its name. WORK keeps what i
 tinysoundfont.
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,14 +27,26 @@ from ivkit.features.sound_classes import DILATIONS, FRAME_MS, SHIFT_MS, STRIDE, 
 
 PROMPTS = ("asterisk-core-sounds-en-wav", "asterisk-core-sounds-fr-wav")
 NOT_SPOKEN = ("beep", "tone", "silence", "monkeys")
-MUSIC = ("singularity-music/**", "hyperrogue-music/**/music", "lomiri-sounds/**/ringtones")
-EFFECTS = ("minetest-data/**", "lomiri-sounds/**/notifications")
+MUSIC = (
+    "singularity-music/**",
+    "hyperrogue-music/**/music",
+    "flare-game/**/music",
+    "supertuxkart-data/**/music",
+    "lomiri-sounds/**/ringtones",
+)
+EFFECTS = (
+    "minetest-data/**",
+    "lomiri-sounds/**/notifications",
+    *(f"flare-game/**/soundfx/{kind}" for kind in ("environment", "inventory", "steps")),
+)
+# Pieces for which Debian's copyright file states no Creative Commons licence.
+LEFT_OUT = re.compile("klabauter|Penguin_Party|cocoa_river|snowmountain|theGreatFair|farm_f|_fast")
 SOUNDFONT = "musescore-general-soundfont-small"
 NOISES = ("hvac/steady_[1-4]", "environment/boat", "environment/rain", "environment/train")
 CROWDS = "babble/babble_[1-9]"
 
-SHARDS, SHARD_SCENES = 12, 2000
-WIDTH, UPDATES, BATCH, BATCH_STEPS, LEARNING_RATE = 64, 12000, 16, 256, 4e-3
+SHARDS, SHARD_SCENES = 14, 2000
+WIDTH, UPDATES, BATCH, BATCH_STEPS, LEARNING_RATE = 64, 20000, 16, 256, 4e-3
 APART = -2  # The label of the steps between two scenes.
 
 
@@ -68,7 +81,7 @@ class Network(nn.Module):
 
 def recordings(root: Path, patterns: list[str], seconds: int = 240) -> Iterator[np.ndarray]:
     """The start of each matching file, at unit power, in parts of up to 30 s."""
-    for path in sorted(path for pattern in patterns for path in root.glob(pattern)):
+    for path in sorted(path for pattern in patterns for path in root.glob(pattern) if not LEFT_OUT.search(path.stem)):
         samples, rate = soundfile.read(path, seconds * soundfile.info(path).samplerate, dtype="float32", always_2d=True)
         samples = resample(samples[:, 0], rate, RATE)
         yield from np.array_split(samples / samples.std(), 1 + len(samples) // (30 * RATE))
@@ -96,9 +109,8 @@ def shard(sources: Sources, seed: int) -> tuple[np.ndarray, np.ndarray]:
             frames = Frames(samples, RATE, FRAME_MS, SHIFT_MS)
         except InputError:
             continue
-        start = frames.start
         first, middle, last = (
-            classes[start + np.flatnonzero(frames.live) * frames.shift + frames.length * eighths // 8]
+            classes[frames.start + np.flatnonzero(frames.live) * frames.shift + frames.length * eighths // 8]
             for eighths in (1, 4, 7)
         )
         gap = max(DILATIONS) * STRIDE + len(middle) % STRIDE

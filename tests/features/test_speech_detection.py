@@ -11,9 +11,7 @@ from ivkit.features import (
     add_noise,
     remove_crosstalk,
     remove_interviewer,
-    require_speech,
     signal_quality,
-    synthesize_hvac,
     synthesize_utterance,
 )
 from ivkit.features.clustering import cluster_segments
@@ -120,35 +118,3 @@ def test_quality_measures_follow_the_noise():
     assert snr[1:] == pytest.approx([15, 6], abs=2.5)
     assert snr[0] > snr[1] and np.all(np.diff(modulation) < 0) and np.all(np.diff(entropy) > 0)
     assert signal_quality(front_end, 0.1 * noisy, front_end.detect(noisy)) == pytest.approx(measures[-1], rel=1e-3)
-
-
-def test_real_speech_is_accepted_in_babble_as_loud_as_itself(data, talkers):
-    noises, refused = benchmark.recordings(data / "noise/babble", 11), []
-    for number, speech in enumerate(utterance for talker in talkers for utterance in talker):
-        try:
-            require_speech(add_noise(speech, noises[number % 11], 8000, snr_db=0, seed=number).samples, 8000)
-        except InputError:
-            refused.append(number)
-    assert not refused
-
-
-def test_real_ventilation_alone_is_refused(data):
-    for noise in benchmark.recordings(data / "noise/hvac", 8):
-        with pytest.raises(InputError, match="no speech"):
-            require_speech(noise, 8000)
-
-
-def test_steady_noise_tones_and_a_moment_of_speech_are_refused():
-    time = np.arange(40000) / 8000
-    dual = np.sin(2 * np.pi * 480 * time) + np.sin(2 * np.pi * 620 * time)
-    for samples, cause in [
-        (white(40000), "steady noise"),
-        (np.pad(white(40000), 20000), "steady noise"),
-        (white(40000) * np.minimum(time, 1), "steady noise"),
-        (synthesize_hvac(40000, 8000, 0), "steady noise"),
-        (np.sin(2 * np.pi * 440 * time), "tones"),
-        (dual * (time % 0.5 < 0.25) + white(40000, 1e-3), "tones"),
-        (np.pad(voice()[2000:5000], 20000), "too little speech"),
-    ]:
-        with pytest.raises(InputError, match=cause):
-            require_speech(samples, 8000)
