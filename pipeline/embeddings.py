@@ -35,7 +35,7 @@ from .model.verifier import Verifier
 File = str | Path
 _SKIP = "Add it, or pass --missing skip."
 # The numbers in the models, and in the tests, that are scored at a time.
-CHUNK_VALUES = 1 << 23
+CHUNK_VALUES = 1 << 22
 
 
 def train_backend(

@@ -74,10 +74,10 @@ class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=No
         speakers = np.arange(count) if y is None else as_codes(y, "speaker", count)
         if self.scorer == "plda":
             _check_speakers_vary(vectors, speakers)
-        if sessions is not None:  # Two speakers may each have a session "1".
-            sessions = speakers * count + as_codes(sessions, "session", count)
+        # Two speakers may each have a session "1".
+        recordings = None if sessions is None else speakers * count + as_codes(sessions, "session", count)
 
-        chosen, report = choose(self, vectors, speakers, sessions, self._train_fold)
+        chosen, report = choose(self, vectors, speakers, recordings, self._train_fold)
         values = self.get_params() | chosen
         trained = self._train(vectors, speakers, values["whiten"], channels)
         if cohort is None:

@@ -116,7 +116,7 @@ class TrainedBackend:
         vectors = as_vectors(vectors, "adaptation vectors", self.input_dim)
         if len(vectors) < 2:
             raise InputError(f"adaptation needs at least 2 vectors, and has {len(vectors)}. Give hundreds.")
-        if (vectors == vectors[0]).all():
+        if np.ptp(vectors, axis=0).max() < 1e-100:
             raise InputError(f"all {len(vectors)} adaptation vectors are the same. Check how they were extracted.")
         count, mean, dim = len(vectors), vectors.mean(axis=0), self.preprocessing.projection.shape[1]
         preprocessing = replace(self.preprocessing, mean=mean) if self.center else self.preprocessing

@@ -32,7 +32,8 @@ def _with_backend_options(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of `Options` in place of the command's `**options`."""
     *parameters, _ = inspect.signature(command).parameters.values()
     for field in fields(Options):
-        (kind, text), default, more = get_args(field.type), field.default, {}
+        (kind, text), default = get_args(field.type), field.default
+        more: dict[str, Any] = {}
         if field.name == "whiten":  # A pair of flags, of which neither means "auto".
             kind, default, more = bool | None, None, {"show_default": "auto"}
         elif field.name in AUTOMATIC:

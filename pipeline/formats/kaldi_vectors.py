@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import InputError
 from .atomic import replacing
-from .kaldi import BINARY_MARK, KaldiReader, encode_array, open_kaldi, split_location
+from .kaldi import BINARY_MARK, KaldiReader, encode_array, open_kaldi, select_ranges, split_location
 from .lists import read_fields
 from .numpy_vectors import read_npy_vector
 from .quoting import quoted
@@ -43,14 +43,14 @@ def read_scp(path: Path) -> Iterator[tuple[str, np.ndarray]]:
             readers = {}
             for line, (name, location) in run:
                 try:
-                    file, offset, _ = split_location(location)
+                    file, offset, ranges = split_location(location)
                     if file.suffix.lower() == ".npy":
                         yield name, read_npy_vector(_found(file, path))
                         continue
                     if file not in readers:
                         readers[file] = opened.enter_context(open_kaldi(_found(file, path)))
                     readers[file].position = offset
-                    yield name, _read_vector(readers[file], name)
+                    yield name, _read_vector(readers[file], name, ranges)
                 except (InputError, OSError, ValueError) as error:
                     raise InputError(f"{path}:{line}: {error}") from None
 
@@ -59,8 +59,8 @@ def _found(file: Path, listing: Path) -> Path:
     return file if file.exists() else listing.parent / file
 
 
-def _read_vector(reader: KaldiReader, name: str) -> np.ndarray:
-    array = reader.array(reader.is_binary())
+def _read_vector(reader: KaldiReader, name: str, ranges: str = "") -> np.ndarray:
+    array = select_ranges(reader.array(reader.is_binary()), ranges, name)
     if array.ndim == 2 and len(array) != 1:
         raise InputError(
             f"{reader.path}: {quoted(name)} is a matrix of {len(array)} rows, not a vector. "

@@ -70,7 +70,7 @@ def _unexpected_lengths(backend: TrainedBackend, vectors: np.ndarray) -> str | N
 
 def digests(vectors: np.ndarray) -> np.ndarray:
     """A (count,) 64-bit digest of each vector, which is the same in single and double precision."""
-    hashes = (xxhash.xxh3_64_intdigest(np.ascontiguousarray(row, dtype=np.float32)) for row in vectors)
+    hashes = (xxhash.xxh3_64_intdigest(row.astype(np.float32, copy=False).tobytes()) for row in vectors)
     return np.fromiter(hashes, np.uint64, len(vectors))
 
 
@@ -92,13 +92,13 @@ def overlap_notes(
     enrolled_as[codes[members]] = members
     twins = enrolled_as[codes[tests]]
     if (renamed := np.flatnonzero((twins >= 0) & (twins != tests))).size:
-        test, twin = (quoted(ids[rows[renamed[0]]]) for rows in (tests, twins))
+        test, twin = (quoted(ids[int(rows[renamed[0]])]) for rows in (tests, twins))
         notes.append(f"{len(renamed):,} test vectors are enrolled under another name too, such as {test} as {twin}.")
     model_index, test_index = (index[(twins >= 0)[pairs[1]]] for index in pairs)
     owned = np.repeat(np.arange(len(sizes)), sizes) * len(distinct) + codes[members]
     if (own := np.isin(model_index * len(distinct) + codes[tests][test_index], owned)).any():
         notes.append(
             f"Warning: in {own.sum():,} trials the test is part of the model's own enrolment, such as "
-            f"{quoted(ids[tests[test_index[own.argmax()]]])}, so results will be optimistic."
+            f"{quoted(ids[int(tests[test_index[own.argmax()]])])}, so results will be optimistic."
         )
     return notes

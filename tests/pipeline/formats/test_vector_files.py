@@ -179,6 +179,8 @@ def test_scp_keeps_its_order_and_finds_an_archive_beside_it(tmp_path):
     (tmp_path / "v.scp").write_text("b v.ark:12\na v.ark:2\n")
     read = read_vectors(tmp_path / "v.scp")
     assert (read.ids, read.vectors.tolist()) == (["b", "a"], [[3, 4], [1, 2]])
+    (tmp_path / "v.scp").write_text("b v.ark:12[1:1]\n")
+    assert read_vectors(tmp_path / "v.scp").vectors.tolist() == [[4]]
 
 
 def test_writing_refuses_what_would_lose_data(tmp_path):
