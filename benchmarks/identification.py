@@ -5,8 +5,8 @@ usage: python benchmarks/identification.py DATA MODEL [accuracy] [search]
 DATA holds LibriSpeech/. MODEL is a model.npz that was not trained on test-clean or test-other.
 
 accuracy: 30 of the test speakers who have two chapters are enrolled, each on the first 10 s of their first chapter.
-They are tested on utterances of their other chapters, and all other test speakers are strangers. Five galleries are
-drawn, since 30 people are few.
+They are tested on their other chapters, and all other test speakers are strangers. The result depends much on the
+tests' length, so two kinds are tried. Five galleries are drawn, since 30 people are few.
 
 search: the gallery holds 100,000 vectors drawn from a Gaussian fitted to real ones, which cost the same to search.
 """
@@ -21,9 +21,8 @@ from timing import IVKIT, command, show
 from ivkit.features import read_audio
 from ivkit.pipeline import Embedded, Gallery, Verifier
 from ivkit.pipeline.corpora import find_audio
-from ivkit.pipeline.model.recording import Given
 
-ENROLLED, ENROLL_S, GALLERIES, TESTS_PER_CHAPTER = 30, 10, 5, 6
+ENROLLED, STRETCH_S, GALLERIES = 30, 10, 5
 CROWD = 100_000
 
 
@@ -33,40 +32,45 @@ def chapters(data: Path) -> dict[str, list[list[Path]]]:
     return {speaker.name: [find_audio(chapter) for chapter in sorted(speaker.iterdir())] for speaker in speakers}
 
 
-def opening(files: list[Path], rate: int) -> np.ndarray:
-    samples = np.empty(0, np.float32)
+def stretches(files: list[Path], rate: int, count: int) -> list[np.ndarray]:
+    """Up to `count` consecutive stretches of 10 s, from the start of a chapter."""
+    samples, length = np.empty(0, np.float32), STRETCH_S * rate
     for path in files:
-        if len(samples) < ENROLL_S * rate:
+        if len(samples) < count * length:
             samples = np.append(samples, read_audio(path, sample_rate=rate))
-    return samples[: ENROLL_S * rate]
+    return [samples[at * length : (at + 1) * length] for at in range(min(count, max(1, len(samples) // length)))]
 
 
 def accuracy(data: Path, model: Path, work: Path) -> None:
     verifier, files = Verifier.load(model), chapters(data)
-    repeated = [speaker for speaker, own in files.items() if len(own) > 1]
-    openings = verifier.embed([opening(files[speaker][0], verifier.sample_rate) for speaker in repeated])
-    trials = [
-        (speaker, number, path)
-        for speaker, own in files.items()
-        for number, chapter in enumerate(own)
-        for path in chapter[:: -(-len(chapter) // TESTS_PER_CHAPTER)]
-    ]
-    tests, refused = verifier.embed_usable(Given(path, verifier.sample_rate, judge=True) for *_, path in trials)
-    assert tests is not None
-    speakers, numbers, _ = map(np.array, zip(*(t for at, t in enumerate(trials) if at not in refused), strict=True))
-    show("test utterances, and those refused for too little speech", f"{len(trials)}, {len(refused)}")
-    shares = []
-    for seed in range(GALLERIES):
+    repeated, rate = [speaker for speaker, own in files.items() if len(own) > 1], verifier.sample_rate
+    openings = verifier.embed([stretches(files[speaker][0], rate, 1)[0] for speaker in repeated])
+    galleries = [Gallery(work / f"{seed}.db") for seed in range(GALLERIES)]
+    for seed, gallery in enumerate(galleries):
         chosen = np.random.default_rng(seed).permutation(len(repeated))[:ENROLLED]
-        gallery, names = Gallery(work / f"{seed}.db"), [repeated[at] for at in chosen]
-        gallery.add(verifier, names, openings[chosen])
-        named = np.array([answer.speaker or "" for answer in gallery.identify(verifier, tests)])
-        strangers = ~np.isin(speakers, names)
-        known, right = ~strangers & (numbers > 0), named == speakers
-        shares.append([right[known].mean(), (~right & (named != ""))[known].mean(), (named != "")[strangers].mean()])
-    titles = ("enrolled people named rightly", "enrolled people given another's name", "strangers given a name")
-    for title, values in zip(titles, 100 * np.transpose(shares), strict=True):
-        show(title, f"{values.mean():.1f} % (galleries from {values.min():.1f} to {values.max():.1f})")
+        gallery.add(verifier, [repeated[at] for at in chosen], openings[chosen])
+    kinds = {
+        "stretches of 10 s": lambda chapter: stretches(chapter, rate, 3),
+        "single utterances": lambda chapter: chapter[:: -(-len(chapter) // 6)],
+    }
+    for kind, tests_of in kinds.items():
+        trials = [
+            (speaker, number, audio)
+            for speaker, own in files.items()
+            for number, chapter in enumerate(own)
+            for audio in tests_of(chapter)
+        ]
+        speakers, numbers, audio = zip(*trials, strict=True)
+        tests, speakers, shares = verifier.embed(audio), np.array(speakers), []
+        for gallery in galleries:
+            named = np.array([answer.speaker or "" for answer in gallery.identify(verifier, tests)])
+            strangers, right, some = ~np.isin(speakers, list(gallery.speakers())), named == speakers, named != ""
+            known = ~strangers & (np.array(numbers) > 0)
+            shares.append([right[known].mean(), (some & ~right)[known].mean(), some[strangers].mean()])
+        print(f"{len(trials):,} {kind}, with a median of {np.median(tests.measures['seconds']):.1f} s of speech")
+        titles = ("enrolled people named rightly", "enrolled people given another's name", "strangers given a name")
+        for title, values in zip(titles, 100 * np.transpose(shares), strict=True):
+            show(f"  {title}", f"{values.mean():.1f} % (galleries from {values.min():.1f} to {values.max():.1f})")
 
 
 def search(data: Path, model: Path, work: Path) -> None:
