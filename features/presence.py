@@ -65,19 +65,18 @@ def _speech_frames(frames: Frames) -> np.ndarray:
     """True for each live frame to keep."""
     odds, power = classify(frames), frames.power[frames.live]
     speech_odds = _against_the_rest(odds, SPEECH, PAUSE, OTHER).clip(max=MAX_ODDS)
-    likely, clear = speech_odds > 0, speech_odds > CLEAR_ODDS
+    possible, likely, clear = (speech_odds > least for least in (-BENEFIT_ODDS / 2, 0, CLEAR_ODDS))
     clear_ms, likely_ms = SHIFT_MS * clear.sum(), SHIFT_MS * likely.sum()
     # Noise sounds like a doubtful voice now and then, but neither for long nor throughout.
-    throughout = likely.any() and np.mean(speech_odds > -BENEFIT_ODDS / 2) > DOUBTFUL_SHARE
-    if clear_ms < MIN_VOICE_MS and likely_ms < DOUBTFUL_MS and not throughout:
+    if clear_ms < MIN_VOICE_MS and likely_ms < DOUBTFUL_MS and possible.mean() < DOUBTFUL_SHARE:
         raise _no_speech()
-    softest, loudest = _extremes(power[likely if clear_ms < MIN_VOICE_MS else clear])
+    softest, loudest = _extremes(power[possible if clear_ms < MIN_VOICE_MS else clear])
     if clear_ms >= MIN_SPEECH_MS and softest < QUIET * loudest:
         # No noise hides the soft sounds of this speech, so a doubtful voice beside it is a crowd or an instrument.
         speech, benefit = clear, 0.0
     else:
         # The more of the speech is doubtful, the likelier it is that other sound is speech drowned in noise.
-        benefit = BENEFIT_ODDS * (1 - clear_ms / likely_ms)
+        benefit = BENEFIT_ODDS * (1 - clear_ms / max(likely_ms, SHIFT_MS))
         speech = speech_odds > -benefit / 2
     other_odds = (_against_the_rest(odds, OTHER, SPEECH, PAUSE) - benefit).clip(-MAX_ODDS, MAX_ODDS)
     keep = ~_other_sound(other_odds, power / loudest, frames)
