@@ -154,4 +154,4 @@ if __name__ == "__main__":
     memory = joblib.Memory(work, verbose=0)
     sources = memory.cache(gather)(data, core, debian)
     shards = [memory.cache(shard, ignore=["sources"])(sources, seed) for seed in range(SHARDS)]
-    np.savez(WEIGHTS, allow_pickle=False, **fit(*(np.concatenate(parts) for parts in zip(*shards, strict=True))))
+    np.savez(WEIGHTS, **fit(*(np.concatenate(parts) for parts in zip(*shards, strict=True))))
