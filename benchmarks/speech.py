@@ -67,7 +67,7 @@ def fax(rng: Generator) -> np.ndarray:
 
 
 def thump(rng: Generator) -> np.ndarray:
-    return signal.lfilter([1], [1, -0.98], rng.normal(size=2400)) * np.exp(-np.arange(2400) / 500)
+    return np.asarray(signal.lfilter([1], [1, -0.98], rng.normal(size=2400))) * np.exp(-np.arange(2400) / 500)
 
 
 def melody(rng: Generator) -> np.ndarray:
@@ -176,7 +176,8 @@ def whispered(samples: np.ndarray, rng: Generator) -> np.ndarray:
     for start in range(0, len(samples) - 320, 160):
         frame = emphasized[start : start + 320] * np.hanning(320) + 1e-7 * rng.normal(size=320)
         lags = np.correlate(frame, frame, "full")[319:330]
-        noise = signal.lfilter([1], [1, *-linalg.solve_toeplitz(lags[:-1], lags[1:])], rng.normal(size=480))[160:]
+        predictor = linalg.solve_toeplitz(lags[:-1], lags[1:])
+        noise = np.asarray(signal.lfilter([1], [1, *-predictor], rng.normal(size=480)))[160:]
         result[start : start + 320] += noise / noise.std() * frame.std() * np.hanning(320)
     return result
 

@@ -75,7 +75,7 @@ def _speech_scene(rng: Generator, sources: Sources) -> Labelled:
         labels[(labels == OTHER) & (_power(samples) < _power(noise))] = UNSURE
         samples = samples + noise
     near = ndimage.maximum_filter1d(labels == SPEECH, 2 * PER_SECOND + 20)
-    return samples, np.where((labels == PAUSE) & ~near, UNSURE, labels)
+    return samples, np.where((labels == PAUSE) & np.logical_not(near), UNSURE, labels)
 
 
 def _talk(rng: Generator, sources: Sources) -> Labelled:
@@ -89,7 +89,7 @@ def _talk(rng: Generator, sources: Sources) -> Labelled:
         voice = _read(rng, sources.read_speech)
     length = int(RATE * (rng.uniform(3, 8) if rng.random() < 0.8 else rng.uniform(0.8, 3)))
     spare = max(0, len(voice) - length)
-    voice = voice[rng.choice([0, spare, rng.integers(spare + 1)]) :][:length]
+    voice = voice[rng.choice([0, spare, int(rng.integers(spare + 1))]) :][:length]
     if rng.random() < 0.4:
         voice = change_speed(voice, spread(rng, 0.72, 1.35))
     samples = voice[: len(voice) // BLOCK * BLOCK].reshape(-1, BLOCK)
@@ -219,7 +219,7 @@ def _background(rng: Generator, sources: Sources, blocks: int, *, alone: bool = 
     elif kind < 0.7:
         sound = _excerpt(rng, sources.crowds, length)
     elif kind < 0.83:
-        sound = _chatter(rng, sources, length, rng.integers(3, 10))
+        sound = _chatter(rng, sources, length, int(rng.integers(3, 10)))
     elif kind < 0.87:
         return 0.5 * _unit(sounds.clatter(rng, length))
     else:
@@ -244,7 +244,8 @@ def _channel(rng: Generator, samples: np.ndarray) -> np.ndarray:
         sound = colored(rng, sound, rng.uniform(0, 7), rng.uniform(-3, 3))
     if rng.random() < 0.45:
         edges = [spread(rng, 100, 600), 3950 - spread(rng, 100, 2200)]
-        sound = signal.sosfilt(signal.butter(rng.integers(2, 9), edges, "bandpass", fs=RATE, output="sos"), sound)
+        sections = signal.butter(rng.integers(2, 9), edges, "bandpass", fs=RATE, output="sos")
+        sound = np.asarray(signal.sosfilt(sections, sound))
     if rng.random() < 0.15:
         sound = np.clip(sound / sound.std(), -(limit := spread(rng, 0.15, 3)), limit)
     if rng.random() < 0.3:
@@ -260,13 +261,13 @@ def _excerpt(rng: Generator, recordings: Sequence[np.ndarray], length: int) -> n
     speed = spread(rng, 0.65, 1.5) if rng.random() < 0.6 else 1
     needed, sound = int(length * speed) + 8, np.zeros(0, np.float32)
     while len(sound) < needed:
-        one = recordings[rng.integers(len(recordings))]
+        one = recordings[int(rng.integers(len(recordings)))]
         sound = np.append(sound, one[rng.integers(max(1, len(one) - needed)) :][:needed])
     return change_speed(sound[:needed], speed)[:length]
 
 
 def _read(rng: Generator, paths: Sequence[Path]) -> np.ndarray:
-    return soundfile.read(paths[rng.integers(len(paths))], dtype="float32")[0]
+    return soundfile.read(paths[int(rng.integers(len(paths)))], dtype="float32")[0]
 
 
 def _unit(sound: np.ndarray) -> np.ndarray:

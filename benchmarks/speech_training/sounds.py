@@ -25,10 +25,10 @@ def wander(rng: Generator, length: int, knots: int) -> np.ndarray:
 
 def colored(rng: Generator, samples: np.ndarray, spread_db: float, tilt_db: float = 0.0) -> np.ndarray:
     """Samples through a random smooth filter that also rises by `tilt_db` an octave."""
-    size = fft.next_fast_len(len(samples) + 64, real=True)
+    size = fft.next_fast_len(len(samples) + 64, real=True) or len(samples)
     octaves = np.log2(np.linspace(0, RATE / 2, size // 2 + 1, dtype=np.float32) + spread(rng, 20, 300))
     gain_db = spread_db * wander(rng, len(octaves), int(rng.integers(3, 14))) + tilt_db * (octaves - 9)
-    return fft.irfft(fft.rfft(samples, size) * np.exp(gain_db * np.float32(0.115)), size)[: len(samples)]
+    return np.fft.irfft(np.fft.rfft(samples, size) * np.exp(gain_db * np.float32(0.115)), size)[: len(samples)]
 
 
 def hiss(rng: Generator, length: int) -> np.ndarray:
@@ -50,7 +50,7 @@ def hum(rng: Generator, length: int) -> np.ndarray:
     period = round(RATE / (rng.choice([50, 60, 100, 120]) if rng.random() < 0.6 else spread(rng, 25, 400)))
     spectrum = rng.lognormal(0, 1, period // 2) / np.arange(1, period // 2 + 1) ** rng.uniform(0, 2.5)
     spectrum[int(spread(rng, 1, 80)) :] = 0
-    cycle = fft.irfft(np.append(0, spectrum * np.exp(2j * np.pi * rng.random(len(spectrum)))), period)
+    cycle = np.fft.irfft(np.append(0, spectrum * np.exp(2j * np.pi * rng.random(len(spectrum)))), period)
     sound = np.resize(cycle / cycle.std(), length).astype(np.float32)
     return sound + spread(rng, 1e-4, 0.3) * rng.standard_normal(length, np.float32)
 

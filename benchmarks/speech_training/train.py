@@ -72,7 +72,7 @@ class Network(nn.Module):
         return {
             "first": first,
             "first_bias": state["first.bias"] - mean @ first,
-            "kernels": np.float16([np.hstack(np.split(state[f"layers.{n}.weight"].T, 3)) for n in layers]),
+            "kernels": np.array([np.hstack(np.split(state[f"layers.{n}.weight"].T, 3)) for n in layers], np.float16),
             "biases": np.array([state[f"layers.{n}.bias"] for n in layers]),
             "last": state["last.weight"].T,
             "last_bias": state["last.bias"],
@@ -154,4 +154,4 @@ if __name__ == "__main__":
     memory = joblib.Memory(work, verbose=0)
     sources = memory.cache(gather)(data, core, debian)
     shards = [memory.cache(shard, ignore=["sources"])(sources, seed) for seed in range(SHARDS)]
-    np.savez(WEIGHTS, **fit(*(np.concatenate(parts) for parts in zip(*shards, strict=True))))
+    np.savez(WEIGHTS, allow_pickle=False, **fit(*(np.concatenate(parts) for parts in zip(*shards, strict=True))))
