@@ -47,7 +47,7 @@ class FilterBanks:
         window = np.hamming(length) if self.window == "hamming" else np.hanning(length) ** 0.85
         bank = _triangles(self.sample_rate, fft_size(length), self.bands, self.top_margin_hz)
         blocks = spectra(samples, (window * self.scale).astype(np.float32), shift, PREEMPHASIS)
-        powers = np.concatenate([(block.real**2 + block.imag**2) @ bank for block in blocks])
+        powers = np.concatenate([(np.real(block) ** 2 + np.imag(block) ** 2) @ bank for block in blocks])
         features = np.log(np.maximum(powers, FLOOR))
         if self.remove_mean:
             features -= features.mean(axis=0, dtype=np.float64).astype(np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .backend import Backend
 from .domain import Domain
+from .enrollment import starts_of
 
 
 def fit_joined(
@@ -26,7 +27,7 @@ def fit_joined(
     """
     if len(widths) < 2:
         return backend.fit(vectors, speakers, channels, cohort, **labels)
-    variances = np.add.reduceat(vectors.var(axis=0, dtype=np.float64), np.cumsum(widths) - widths)
+    variances = np.add.reduceat(vectors.var(axis=0, dtype=np.float64), starts_of(np.array(widths)))
     factors = np.repeat(1 / np.sqrt(np.where(variances > 0, variances, 1)), widths).astype(vectors.dtype)
     backend.fit(vectors * factors, speakers, channels, None if cohort is None else cohort * factors, **labels)
     before, domain = backend.trained_.preprocessing, backend.trained_.domain

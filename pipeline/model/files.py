@@ -67,12 +67,13 @@ def read_model(path: str | Path, own: Iterable[Any] = (), *, embedders: bool = T
         raise InputError(f"{path}: the model is damaged ({error}). Copy it again from the run's folder.") from None
 
 
-def bare_network(network: Any, sample_rate: int | None = None) -> Parts:
+def bare_network(name: str | Path, sample_rate: int | None = None) -> Parts:
     """A network with no back end, which scores by cosine. The arguments are those of `NetworkEmbedder`."""
+    from .network import Network
     from .network_embedder import NetworkEmbedder
 
-    embedder = NetworkEmbedder(network, sample_rate)
-    dim = embedder.network.dim
+    network = Network.load(name)
+    embedder, dim = NetworkEmbedder(network, sample_rate), network.dim
     backend = TrainedBackend(preprocessing=Preprocessing(np.zeros(dim), np.eye(dim), True), plda=None, center=True)
     return [embedder], BackendScorer(backend), None, digest([embedder.fingerprint]), ()
 

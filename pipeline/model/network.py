@@ -3,13 +3,14 @@
 import math
 import os
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from ...errors import InputError
 from ...features import FilterBanks
-from .hub import import_extra
+from .hub import import_extra, read_network
 
 # A network's memory grows with its input: a ResNet34's by about 5 MB a second. Longer audio goes in equal pieces.
 PIECE_S = 60
@@ -51,6 +52,11 @@ class Network:
                 raise self._unknown()
         self.dim = self._dim()
 
+    @classmethod
+    def load(cls, name: str | Path) -> Self:
+        """From an .onnx file, `hf://OWNER/NAME/FILE` or `pretrained`."""
+        return cls(read_network(name), str(name))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self.graph, self.name)
 
@@ -59,7 +65,7 @@ class Network:
         if threads not in self._sessions:
             self._sessions[threads] = _open(self.graph, self.name, threads)
         pieces = np.array_split(samples, math.ceil(len(samples) / self.sample_rate / PIECE_S))
-        return np.mean([self._run(piece, threads).ravel() for piece in pieces], axis=0, dtype=np.float32)
+        return np.array([self._run(piece, threads).ravel() for piece in pieces], np.float32).mean(axis=0)
 
     def _run(self, samples: np.ndarray, threads: int = 1) -> np.ndarray:
         if self.filter_banks:

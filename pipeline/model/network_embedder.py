@@ -17,7 +17,6 @@ from ...features.samples import as_sound
 from ...ubm.threads import available_cores, thread_map
 from ..formats.digests import digest
 from .embedder import Embedded, Embedder, Unavailable
-from .hub import read_network
 from .network import Network
 from .recording import Recording
 
@@ -55,8 +54,7 @@ class NetworkEmbedder(Embedder):
     kind: ClassVar[str] = "network"
 
     def __init__(self, network: str | Path | Network | VectorFunction, sample_rate: int | None = None) -> None:
-        named = isinstance(network, str | Path)
-        self.network = Network(read_network(network), name=str(network)) if named else network
+        self.network = Network.load(network) if isinstance(network, str | Path) else network
         self._sample_rate = min(sample_rate or self.network.sample_rate, self.network.sample_rate)
 
     @property

@@ -17,7 +17,7 @@ from ..engine.workers import split
 from ..formats.digests import digest
 from ..model.embedder import Embedded, Embedder, columns
 from ..model.network import Network
-from ..model.network_embedder import NetworkEmbedder, VectorFunction
+from ..model.network_embedder import VectorFunction
 from ..reports import Report
 from ..settings import Settings
 from .recordings import Cached
@@ -75,7 +75,7 @@ class Experiment(Run, Generic[AnySettings]):
         settings = self.settings.network
         if settings.beside and not settings.model:
             raise InputError("network.beside is set, but there is no network. Set network.model too.")
-        return NetworkEmbedder(settings.model).network if settings.model else None
+        return Network.load(settings.model) if settings.model else None
 
     def corpus(self) -> Corpus:
         """The corpus at `--data`."""

@@ -72,8 +72,9 @@ def test_enroll_identify_list_and_remove_from_the_command_line(model_file, model
     assert ivkit("gallery", "remove", gallery, names[0], unicodedata.normalize("NFD", "Zoë O'Neil")).status == 0
     listed = json.loads(ivkit("gallery", "list", gallery, "--json").out)
     assert listed == [{"speaker": name, "recordings": 6} for name in names[1:3]]
-    (item,) = json.loads(ivkit("identify", model_file, gallery, tests[1], "--json").out)
+    (item,) = json.loads(ivkit("identify", model_file, gallery, tests[1], "--json", "--p-stranger", 0.999).out)
     assert item["speaker"] is None
+    assert {each["speaker"] for each in item["candidates"]} == set(names[1:3])
     assert item["probability"] == item["p_stranger"] > 0.5
 
 

@@ -12,6 +12,8 @@ from ivkit.features import FilterBanks, read_audio, resample
 from ivkit.pipeline.model import hub, network
 from ivkit.pipeline.model.network import Network
 
+load = Network.load
+
 
 @pytest.fixture(scope="module")
 def speech(voices):
@@ -19,10 +21,6 @@ def speech(voices):
     rng = np.random.default_rng(0)
     clips = [resample(read_audio(path, sample_rate=8000), 8000, 16000) for path in sorted(voices.rglob("*.*"))[:36:9]]
     return [(clip + rng.normal(0, 1e-3, len(clip))).astype(np.float32) for clip in clips]
-
-
-def load(path):
-    return Network(hub.read_network(path), name=str(path))
 
 
 def cosines(first, second):

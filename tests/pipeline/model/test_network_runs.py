@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -67,7 +68,9 @@ def test_digital_silence_leaves_the_vector_as_it_is(network, wide):
     assert np.isfinite(vectors[2]).all()
 
 
-def test_a_run_on_narrow_band_audio_gives_a_model_that_needs_no_other_file(network, voices, tmp_path, ivkit):
+def test_a_run_on_narrow_band_audio_gives_a_model_that_needs_no_other_file(
+    network, voices, tmp_path, ivkit, monkeypatch
+):
     copy, folder = shutil.copy(network, tmp_path / "copy.onnx"), tmp_path / "exp"
     result = ivkit("run", "baseline", "--data", voices, "--exp-dir", folder, "--set", f"network.model={copy}")
     assert result.status == 0, result.err
@@ -81,6 +84,9 @@ def test_a_run_on_narrow_band_audio_gives_a_model_that_needs_no_other_file(netwo
     members = {line.split()[0]: line.split()[1:] for line in (folder / "enroll.txt").read_text().splitlines()}[name]
     enrolled = model.enroll(model.embed([voices / each for each in members]))
     assert model.score(enrolled, model.embed([voices / test]))[0, 0] == pytest.approx(float(score), abs=0.01)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(InputError, match=r"npz: a neural network needs onnxruntime.*ivkit\[neural\]"):
+        Verifier.load(folder / "model.npz")
 
 
 def test_a_network_alone_hears_all_the_band_that_the_corpus_has(network, wide, tmp_path):
