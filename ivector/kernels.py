@@ -84,7 +84,7 @@ def kernels_on(device: Device) -> Kernels:
         return CpuKernels(device)
     from .torch_kernels import TorchKernels
 
-    return TorchKernels(device)  # pyright: ignore[reportArgumentType]
+    return TorchKernels(device, BATCH_UTTERANCES)  # pyright: ignore[reportArgumentType]
 
 
 class CpuKernels:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ..ubm.torch_device import TorchDevice
-from .kernels import BATCH_UTTERANCES
 
 DENSE_COPIES = 5
 """Whole (dim, dim) matrices that the work on one packed matrix holds at once."""
@@ -17,12 +16,12 @@ DENSE_COPIES = 5
 class TorchKernels:
     """Products use the packed matrices as they are, and factorisations unpack as many as fit."""
 
-    def __init__(self, device: TorchDevice) -> None:
-        self.device = device
+    def __init__(self, device: TorchDevice, largest_batch: int) -> None:
+        self.device, self.largest_batch = device, largest_batch
 
     def batch_size(self, loadings: Tensor) -> int:
         components, frame_dim, dim = loadings.shape
-        return min(BATCH_UTTERANCES, self.device.fitting(2 * components * frame_dim + dim * dim))
+        return min(self.largest_batch, self.device.fitting(2 * components * frame_dim + dim * dim))
 
     def load(self, counts: np.ndarray, sums: np.ndarray) -> tuple[Tensor, Tensor]:
         batch = self.device.put(counts), self.device.put(sums)

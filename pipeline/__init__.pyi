@@ -15,7 +15,6 @@ from .model.scorers import Scorer as Scorer
 from .model.verifier import Verifier as Verifier
 from .reports.compare import Comparison as Comparison
 from .reports.compare import compare_systems as compare_systems
-from .reports.paper import publish as publish
 from .settings import Section as Section
 from .settings import Settings as Settings
 from .training.crossfit import calibrate as calibrate
@@ -24,6 +23,7 @@ from .training.finished import FinishedRun as FinishedRun
 from .training.papers import POOLED as POOLED
 from .training.papers import paper_noise as paper_noise
 from .training.papers import systems_by_sex as systems_by_sex
+from .training.publishing import publish as publish
 from .training.recipe import Recipe as Recipe
 from .training.recipe import find_recipe as find_recipe
 from .training.recipe import recipe as recipe

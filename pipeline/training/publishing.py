@@ -6,18 +6,15 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ..formats.atomic import replacing
-from .page import Report
-from .tables import Table
-from .verdicts import Verdict
+from ..reports import Report, Table, Verdict
+from .experiment import Experiment
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .. import Experiment
-
 
 def publish(
-    experiment: "Experiment",
+    experiment: Experiment,
     title: str,
     tables: Sequence[tuple[Table, Table | None]],
     verdicts: Sequence[Verdict],
