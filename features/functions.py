@@ -13,7 +13,8 @@ from .front_end import Cepstra
 class FrameFunction:
     """`function` takes float32 samples at `sample_rate`, and gives one row of features for each frame of speech.
 
-    Caches and models know it by `name`, so give it a new name when you change what it computes.
+    The cache notices a change to its code, but not to files that it loads: give it a new `name` then. No file ever
+    holds the function, so pass this object to `Verifier.load` with the model.
     """
 
     name: str

@@ -81,8 +81,13 @@ class Embedder(ABC):
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of the state, so that vectors of two embedders are never mixed."""
-        return digest([self.kind, digest_arrays(self.state())])
+        """A digest of the state, and of a user's own code, so that vectors of two embedders are never mixed."""
+        parts = [self.kind, digest_arrays(self.state())]
+        if not type(self).__module__.startswith("ivkit."):
+            from ..corpora import code_digest  # Late, as the corpus readers are slow to load.
+
+            parts.append(code_digest(type(self)))
+        return digest(parts)
 
     def batch_share(self, seconds: float) -> float:
         """The share of one batch's memory that a recording of this length takes."""

@@ -86,5 +86,8 @@ class IVectors(Embedder):
 def describe(front_end: "Analyzer | None") -> dict[str, Any] | None:
     """What models and cache keys hold of a front end."""
     if isinstance(front_end, FrameFunction):
-        return {"function": front_end.name, "sample_rate": front_end.sample_rate}
+        from ..corpora import code_digest  # Late, as the corpus readers are slow to load.
+
+        code = code_digest(front_end.function)
+        return {"function": front_end.name, "sample_rate": front_end.sample_rate, "code": code}
     return front_end and asdict(front_end)
