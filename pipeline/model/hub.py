@@ -41,7 +41,7 @@ def import_extra(module: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise Unavailable(
-            f"a neural network needs {module} ({error}). Install the extra `neural`: pip install 'ivkit[neural]'"
+            f'a neural network needs {module} ({error}). In a clone of ivkit, run: pip install ".[neural]"'
         ) from None
 
 

@@ -94,7 +94,7 @@ def test_a_cut_off_or_missing_file_is_refused(tmp_path):
 
 def test_without_the_extra_the_message_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(InputError, match=r"ivkit\[neural\]"):
+    with pytest.raises(InputError, match=r"\.\[neural\]"):
         load("pretrained")
 
 
