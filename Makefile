@@ -1,27 +1,39 @@
 PYTHON ?= python3
+JOBS ?= 2
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs installed
 
 demo: .venv/.base
 	$(BIN)/ivkit run demo
 
+# The tests of one file share their trained models, so each file stays on one worker.
 test: .venv/.test
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
 
-# Recipes and benchmarks import `ivkit.*`, which a type checker finds only in an installed wheel.
-lint: .venv/.lint
+lint: .venv/.torch .venv/.lint installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+
+docs: .venv/.docs installed
+	$(BIN)/mkdocs build --strict
+
+# The folders install as `ivkit.*`. Tools that read the source find them under that name only in an installed copy.
+installed: | $(BIN)/python
 	rm -rf build
 	$(BIN)/pip install --quiet --no-deps --target build/installed .
-	$(BIN)/pyright --pythonpath $(BIN)/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# The release that the GPU path is checked against.
+.venv/.torch: | $(BIN)/python
+	$(BIN)/pip install --quiet torch==2.13.0
 	touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python
