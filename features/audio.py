@@ -24,6 +24,8 @@ SAME_CHANNEL_RATIO = 0.02  # Channels are one signal if their difference has at 
 
 
 class AudioInfo(NamedTuple):
+    """What `audio_info` finds: the rate in Hz, the number of channels and the length in seconds."""
+
     sample_rate: int
     channels: int
     duration_s: float
