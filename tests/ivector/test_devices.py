@@ -20,9 +20,10 @@ def chain(covariance, device):
 @pytest.mark.parametrize("covariance", ["diagonal", "full"])
 def test_a_device_with_little_memory_trains_the_same_models_as_the_cpu(covariance, torch_device, monkeypatch):
     monkeypatch.setattr("ivkit.ubm.torch_device.CPU_WORKING_BYTES", 400_000)
-    monkeypatch.setattr("ivkit.ivector.torch_kernels.BATCH_UTTERANCES", 11)
     monkeypatch.setattr("ivkit.ivector.torch_kernels.DENSE_COPIES", 500)
-    ours, theirs = chain(covariance, "cpu"), pickle.loads(pickle.dumps(chain(covariance, torch_device)))
+    ours = chain(covariance, "cpu")
+    monkeypatch.setattr("ivkit.ivector.kernels.BATCH_UTTERANCES", 11)
+    theirs = pickle.loads(pickle.dumps(chain(covariance, torch_device)))
     for expected, model in ((ours, theirs), (ours.ubm, theirs.ubm)):
         for name, array in expected.state().items():
             assert type(model.state()[name]) is np.ndarray and model.state()[name].dtype == array.dtype
