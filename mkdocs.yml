@@ -25,6 +25,7 @@ plugins:
             docstring_style: null
             filters: ["!^_"]
             heading_level: 3
+            inherited_members: true
             members_order: source
             merge_init_into_class: true
             separate_signature: true
