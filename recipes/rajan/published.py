@@ -27,7 +27,7 @@ _TABLES = (
             ["Enroll/eval", "Non-target trials", 3_011_880, 6_061_824],
             ["Noisy telephone", "Target speakers", 381, 577],
             ["Noisy telephone", "Target trials", 1_497, 2_580],
-            ["SRE12 cond. 4", "Non-target trials", 60_930, 145_086],
+            ["Noisy telephone", "Non-target trials", 60_930, 145_086],
             ["PLDA training", "Speakers", 382, 578],
             ["PLDA training", "Utterances", 29_961, 43_119],
         ],

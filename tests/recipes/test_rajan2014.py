@@ -113,6 +113,7 @@ def test_tiny_run_writes_every_table_in_the_published_shape(tiny):
         assert [row[label] for row in rows[: len(published.rows)]] == [row[label] for row in published.rows]
         assert len(rows_of(folder, f"{name}_with_published")[0]) > len(header)
         assert all((folder / "tables" / f"{name}.{suffix}").stat().st_size for suffix in ("md", "tex"))
+    assert (folder / "tables/table1_with_published.md").read_text("utf-8").count("*published*") == 11
     assert (folder / "figures" / "figure3.png").read_bytes().startswith(b"\x89PNG")
     page = (folder / "report.html").read_text("utf-8")
     assert page.count("<h3>Published</h3>") == 5
