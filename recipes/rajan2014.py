@@ -173,7 +173,7 @@ def on_length_norm(study: Study, plain: Column, normalized: Column) -> list[Verd
 def on_rules(study: Study, normalized: Column, telephone: Column) -> list[Verdict]:
     """Conclusion 4."""
     average, multi_session = normalized[AVERAGE], normalized["multi-session"]
-    rivals = [rule for rule in telephone if rule != AVERAGE]
+    rivals: list[Rule] = [rule for rule in telephone if rule != AVERAGE]
     return [
         Verdict.lower("4. I-vector averaging beats multi-session scoring.", average, multi_session),
         Verdict.lower("4a. It does so on noisy telephone speech.", telephone[AVERAGE], telephone["multi-session"]),
