@@ -89,7 +89,9 @@ def calibrations(study: Study, found: Findings) -> None:
     found.paper_table(2, rows)
     found.calibrated("Scores straight out of PLDA are fairly well calibrated.", raw, FAIRLY_CALIBRATED)
     simple, iterative = rows["Cond. indep.",], rows["Channel noise dur.",]
-    found.close("Condition-independent calibration is enough.", simple, iterative, "cllr", control=(raw, simple))
+    found.close(
+        "Condition-independent calibration is enough.", simple, iterative, fallback="cllr", control=(raw, simple)
+    )
     found.calibration_table(
         ["Targets", "R'", *CLEAN_DETS],
         {
@@ -188,7 +190,7 @@ def condition_detection(study: Study, found: Findings) -> None:
     oracle, automatic = ([cell for scoring in scorings for cell in rows[scoring, label][:4]] for label in labels)
     scaling, averaging = (rows[scoring, "Automatic"][:4] for scoring in scorings)
     claim = f"In det1 to det{4 if study.knows_levels else 2}, detecting the noise level differs little from knowing it."
-    found.close(claim, automatic, oracle, "cllr", either_way=True, control=(scaling, averaging))
+    found.close(claim, automatic, oracle, fallback="cllr", either_way=True, control=(scaling, averaging))
 
     def accuracies(role: str, *without: str) -> list[Numbers | None]:
         shares = (study.detection_accuracy(role, kind, without=without) for kind in CHANNEL_TYPES)

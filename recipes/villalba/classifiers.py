@@ -25,7 +25,9 @@ SCORINGS: dict[str, Rule] = {
     "iv-avg": "ivector-average",
     "s-avg": "score-average",
 }
-GRID = [row for row in product(LISTS, CLASSIFIERS, SCORINGS) if row[1:] != ("SPLDA", "iv-scal")]
+GRID: list[tuple[str, str, str]] = [
+    row for row in product(LISTS, CLASSIFIERS, SCORINGS) if row[1:] != ("SPLDA", "iv-scal")
+]
 """The rows of Table 1 that have one system."""
 
 FOLDS = 4

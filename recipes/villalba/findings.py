@@ -27,7 +27,7 @@ class Findings:
     """What `publish` takes. `source` names the data, and a verdict is headed by the paper's table before it.
 
     A claim is judged on the paper's own measure, the actual primary cost. Where too few false alarms stand behind
-    that, the evidence says so, and the claim is judged on its `fallback`.
+    that, the evidence says so, and the claim is judged on EER or another `fallback`.
     """
 
     source: str
@@ -60,17 +60,17 @@ class Findings:
     ) -> None:
         self.tables.append((Table(name, caption, list(columns), rows, self.source), published))
 
-    def lower(self, claim: str, better: Cells, worse: Cells, fallback: Fallback = "eer") -> None:
+    def lower(self, claim: str, better: Cells, worse: Cells) -> None:
         """Judge a claim that errors are lower in `better` than in `worse`, whose cells correspond."""
-        self._judge(lambda metric: Verdict.lower(claim, *_paired(better, worse), metric), fallback)
+        self._judge(lambda metric: Verdict.lower(claim, *_paired(better, worse), metric), "eer")
 
     def close(
         self,
         claim: str,
         cells: Cells,
         rivals: Cells,
-        fallback: Fallback = "eer",
         *,
+        fallback: Fallback = "eer",
         margin: Margin = SMALL_GAIN,
         either_way: bool = False,
         control: tuple[Cells, Cells] | None = None,
@@ -83,7 +83,7 @@ class Findings:
 
     def calibrated(self, claim: str, cells: Cells, margin: Margin) -> None:
         """Judge a claim that the cells are calibrated: that little is gained by each one's own best affine map."""
-        self.close(claim, cells, [cell and _recalibrated(cell) for cell in cells], "cllr", margin=margin)
+        self.close(claim, cells, [cell and _recalibrated(cell) for cell in cells], fallback="cllr", margin=margin)
 
     def _judge(self, judge: Callable[[Cost | Fallback], Verdict], fallback: Fallback) -> None:
         verdict = on_cost = judge(PRIMARY_COST)

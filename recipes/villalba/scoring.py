@@ -113,7 +113,7 @@ class Scoring:
         def compute() -> dict[str, np.ndarray]:
             scores = np.column_stack([self._development_scores(variant) for variant in variants])
             if not parts:
-                return fit(scheme, scores, variants[0].oracle)
+                return fit(scheme, scores, all(variant.oracle for variant in variants))
             # Fusion takes the calibrated systems, and the two affine steps are joined into one.
             first = {role: np.stack([part[role] for part in parts], axis=1) for role in self.tests}
             offsets, weights = first["calibration"][:, :, self._development[1]]

@@ -24,11 +24,11 @@ def data_sizes(study: Study, found: Findings) -> None:
 
     rows = []
     for name in LISTS:
-        counts = pl.concat(
+        sizes = pl.concat(
             scoring.classifiers.lists[name].join(scoring.models.filter("old"), "speaker", "semi")
             for scoring in study.scorings
         )["speaker"].unique_counts()
-        rows.append([name, len(counts), *map(int, np.quantile(counts.to_numpy(), [0, 0.5, 1], method="lower"))])
+        rows.append([name, len(sizes), *map(int, np.quantile(sizes.to_numpy(), [0, 0.5, 1], method="lower"))])
     found.table(
         "enrollment", "Enrolment segments of an old target", ["List", "Speakers", "Least", "Median", "Most"], rows
     )
