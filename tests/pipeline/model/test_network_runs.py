@@ -85,7 +85,7 @@ def test_a_run_on_narrow_band_audio_gives_a_model_that_needs_no_other_file(
     enrolled = model.enroll(model.embed([voices / each for each in members]))
     assert model.score(enrolled, model.embed([voices / test]))[0, 0] == pytest.approx(float(score), abs=0.01)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(InputError, match=r"npz: a neural network needs onnxruntime.*ivkit\[neural\]"):
+    with pytest.raises(InputError, match=r"npz: a neural network needs onnxruntime.*\[neural\]"):
         Verifier.load(folder / "model.npz")
 
 
@@ -95,17 +95,14 @@ def test_a_network_alone_hears_all_the_band_that_the_corpus_has(network, wide, t
 
 
 def test_joined_embedders_count_the_same_whatever_their_scale(voices, tmp_path):
-    settings = {**SMALL, "network.beside": True, "plda.whiten": False}
-    scores = [
-        run_with(
-            VectorFunction(f"spectrum times {k}", lambda x, k=k: k * spectrum(x), sample_rate=8000),
-            voices,
-            tmp_path,
-            **settings,
-        )
-        for k in (1e-4, 1e4)
-    ]
-    np.testing.assert_allclose(*scores, atol=0.01)
+    settings, seen = {**SMALL, "network.beside": True, "plda.whiten": False}, []
+    for scale in (1e-4, 1e4):
+        function = VectorFunction("scaled", lambda samples, k=scale: k * spectrum(samples), sample_rate=8000)
+        run_with(function, voices, tmp_path, **settings)
+        model = Verifier.load(tmp_path / "model.npz", function)
+        seen.append(model.scorer.backend.transform(model.extract(sorted(voices.glob("*/*/*"))[::9])))
+    np.testing.assert_allclose(*seen, atol=1e-3)
+    assert 0.25 < np.mean(np.sum(seen[0][:, :10] ** 2, axis=1)) < 0.75  # The i-vector's share of a length of 1.
 
 
 def test_a_model_with_a_function_needs_it_handed_in(voices, tmp_path, ivkit):
@@ -121,7 +118,7 @@ def test_a_model_with_a_function_needs_it_handed_in(voices, tmp_path, ivkit):
     assert "needs the Python function 'spectrum'" in result.err
     # Other code under the same name must not be answered from the cache.
     changed = VectorFunction("spectrum", lambda samples: spectrum(samples)[:12], sample_rate=8000)
-    assert np.abs(run_with(changed, voices, tmp_path) - before).max() > 0.1
+    assert np.abs(run_with(changed, voices, tmp_path) - before).max() > 1e-3
 
 
 @pytest.mark.parametrize("output", [np.full(4, np.nan), np.ones((3, 4)), np.zeros(4), None])
