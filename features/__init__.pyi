@@ -18,8 +18,10 @@ from .degrade.mixing import add_noise as add_noise
 from .degrade.noises import mix_babble as mix_babble
 from .degrade.noises import synthesize_hvac as synthesize_hvac
 from .degrade.perturbation import add_echo as add_echo
+from .degrade.perturbation import change_dynamics as change_dynamics
 from .degrade.perturbation import change_speed as change_speed
 from .degrade.perturbation import clip_peaks as clip_peaks
+from .degrade.perturbation import hold_samples as hold_samples
 from .degrade.perturbation import limit_band as limit_band
 from .degrade.perturbation import random_channel as random_channel
 from .degrade.perturbation import reverberate as reverberate
@@ -28,6 +30,8 @@ from .degrade.scenes import OTHER_SHARE as OTHER_SHARE
 from .degrade.scenes import simulate_call as simulate_call
 from .degrade.scenes import simulate_interview as simulate_interview
 from .deltas import add_deltas as add_deltas
+from .duplicates import contour as contour
+from .duplicates import same_recording as same_recording
 from .filterbanks import FilterBanks as FilterBanks
 from .front_end import Cepstra as Cepstra
 from .front_end import FrontEnd as FrontEnd

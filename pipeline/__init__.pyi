@@ -2,6 +2,7 @@ from .engine.folder import Folder as Folder
 from .engine.run import Stage as Stage
 from .formats.quoting import examples as examples
 from .formats.trials import read_trials as read_trials
+from .model.case import Finding as Finding
 from .model.embedder import Embedded as Embedded
 from .model.embedder import Embedder as Embedder
 from .model.gallery import Candidate as Candidate
@@ -13,11 +14,13 @@ from .model.recording import Recording as Recording
 from .model.scorers import Enrolled as Enrolled
 from .model.scorers import Scorer as Scorer
 from .model.verifier import Verifier as Verifier
+from .reports.case import write_case_report as write_case_report
 from .reports.compare import Comparison as Comparison
 from .reports.compare import compare_systems as compare_systems
 from .settings import Section as Section
 from .settings import Settings as Settings
-from .training.crossfit import calibrate as calibrate
+from .training.adaptation import adapt as adapt
+from .training.calibration import calibrate as calibrate
 from .training.experiment import Experiment as Experiment
 from .training.finished import FinishedRun as FinishedRun
 from .training.papers import POOLED as POOLED

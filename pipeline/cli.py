@@ -8,7 +8,19 @@ import sys
 import typer
 
 from ..errors import InputError
-from .commands import add_noise, backend, calibrate, compare, download, evaluate, experiments, gallery, prepare, trained
+from .commands import (
+    adapt,
+    add_noise,
+    backend,
+    calibrate,
+    compare,
+    download,
+    evaluate,
+    experiments,
+    gallery,
+    prepare,
+    trained,
+)
 
 app = typer.Typer(
     help="Speaker verification with i-vectors and PLDA. Try: ivkit run demo",
@@ -21,7 +33,8 @@ app.command()(experiments.run)
 app.command()(experiments.status)
 app.command()(experiments.clean)
 app.command()(trained.extract)
-app.command()(trained.verify)
+app.command(cls=trained.SeveralEnrolled)(trained.verify)
+app.command()(adapt.adapt)
 app.command()(gallery.enroll)
 app.command()(gallery.identify)
 app.command("eval")(evaluate.evaluate)

@@ -9,7 +9,7 @@ def baseline(experiment: Experiment) -> None:
     corpus = trainable(experiment, experiment.corpus())
 
     # MFCC features, a UBM, Baum-Welch statistics, the extractor, and then an i-vector for every utterance.
-    system = System(experiment, corpus.utterances, fit_sizes=True)
+    system = System(experiment, corpus.utterances, fit_sizes=True, set_aside=True)
     prepare(system)
 
     # Whitening, length normalisation and PLDA, trained on the training speakers' i-vectors.

@@ -7,8 +7,19 @@ from dataclasses import replace
 
 import polars as pl
 
-from ivkit.pipeline import Experiment, Section, Settings, recipe, run_system
-from ivkit.pipeline.corpora import AddNoise, Channel, Crop, Reverb, concat, derive, with_protocol, with_role
+from ivkit.pipeline import Experiment, Section, Settings, recipe, run_system, trainable
+from ivkit.pipeline.corpora import (
+    AddNoise,
+    BandLimit,
+    Channel,
+    Clipping,
+    Codec,
+    Crop,
+    Reverb,
+    concat,
+    derive,
+    with_role,
+)
 
 
 class Tuned(Section):
@@ -31,35 +42,51 @@ DEFAULTS = TunedSettings().change(
         "ubm.covariance": "full",
         "ubm.components": 512,  # Both sizes are upper limits: the run lowers them to suit the amount of speech.
         "ivector.dim": 300,
+        "data.speech_only": True,
+        "plda.whiten": "auto",
+        "plda.shrinkage": "auto",
+        "plda.within_shrinkage": "auto",
         "plda.normalization": "adaptive",
     }
 )
 
 
 def degraded_copies(experiment: Experiment, training: pl.DataFrame) -> list[pl.DataFrame]:
-    """A stretch of each utterance in noise, and another through a random channel, half of them in a room."""
+    """Two stretches of each utterance: one in noise, and one through another microphone, room or telephone."""
     bank, seed = experiment.noise_bank(training), experiment.settings.seed
     noise = AddNoise(
         files=[file for kind in bank.kinds for file in bank.files(kind, "train")], snr_db=0, snr_range_db=15
     )
-    crop, channel, room = Crop(seconds=6), Channel(per="utterance"), Reverb(per="utterance")
+    channel, room = Channel(per="utterance"), Reverb(per="utterance")
+    band = BandLimit(
+        high_hz=(2800, 3900) if experiment.settings.features.sample_rate >= 8000 else (1500, 1950), per="utterance"
+    )
+    line, mobile = Codec(name=["mulaw", "alaw"], per="utterance"), Codec(name=["gsm", "g726"], per="utterance")
+    turns = {
+        "noise": [[noise], [noise], [noise], [noise, band, line]],
+        "channel": [
+            [channel],
+            [room, channel],
+            [channel, band, line],
+            [room, channel],
+            [channel],
+            [room, channel],
+            [band, mobile],
+            [Clipping(), band],
+        ],
+    }
     roles = ["ubm", "extractor", "plda", "cohort"]
     return [
-        derive(training, "noise", crop, noise, seed=seed, roles=roles),
-        derive(training.gather_every(2), "channel", crop, channel, seed=seed, roles=roles),
-        derive(training.gather_every(2, 1), "room", crop, room, channel, seed=seed, roles=roles),
+        derive(training.gather_every(len(chains), turn), tag, Crop(seconds=6), *steps, seed=seed, roles=roles)
+        for tag, chains in turns.items()
+        for turn, steps in enumerate(chains)
     ]
 
 
 @recipe(DEFAULTS)
 def tuned(experiment: Experiment[TunedSettings]) -> None:
-    settings = experiment.settings
-    corpus = with_protocol(experiment.corpus(), settings.seed)
-    training = with_role(corpus.utterances, "plda")
-
-    # The fewer the speakers, the less their covariances say about strangers.
-    speakers = training["speaker"].n_unique()
-    experiment.suggest({"plda.shrinkage": 160 / (160 + speakers), "plda.within_shrinkage": 70 / (70 + speakers)})
+    corpus = trainable(experiment, experiment.corpus())
+    settings, training = experiment.settings, with_role(corpus.utterances, "plda")
     if settings.tuned.copies:
         copies = degraded_copies(experiment, training.filter(pl.col("reference").is_null()))
         corpus = replace(corpus, utterances=concat(corpus.utterances, *copies))

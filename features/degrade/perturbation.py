@@ -81,6 +81,25 @@ def add_echo(samples: np.ndarray, sample_rate: int, delay_ms: float, gain: float
     return _match_peak(echoed, samples)
 
 
+def change_dynamics(samples: np.ndarray, sample_rate: int, ratio: float) -> np.ndarray:
+    """Samples (n,) whose differences of loudness, in dB, are `ratio` times as large.
+
+    Below 1 it acts as an automatic gain control, and above 1 as a noise gate.
+    """
+    samples, step = as_samples(samples), sample_rate // 50
+    starts = np.arange(0, len(samples), step)
+    power = np.add.reduceat(np.square(samples, dtype=np.float64), starts)
+    gains = np.clip(power / (power.mean() + 1e-30), 1e-4, None) ** ((ratio - 1) / 2)
+    gains = np.interp(np.arange(len(samples)), starts + step / 2, np.maximum(gains, 3e-3))
+    return _match_peak(samples * gains.astype(np.float32), samples)
+
+
+def hold_samples(samples: np.ndarray, sample_rate: int, lower_rate: int) -> np.ndarray:
+    """Samples (n,) taken at a lower rate and held, with no filter: the aliasing of a careless conversion."""
+    samples, ratio = as_samples(samples), min(1, lower_rate / sample_rate)
+    return samples[(np.floor(np.arange(len(samples)) * ratio) / ratio).astype(int)]
+
+
 def select_sounds(samples: np.ndarray, sample_rate: int, seed: int, share: float) -> np.ndarray:
     """The `share` of the quarter seconds of samples (n,) whose spectra lean most in a direction that `seed` draws.
 

@@ -3,9 +3,10 @@
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand
 
 from ...errors import InputError
 
@@ -15,68 +16,88 @@ Side = Annotated[int | None, typer.Option(min=0, metavar="N", help="The channel 
 
 def extract(
     model: Model,
-    audio: Annotated[list[Path], typer.Argument(help="Audio files, or folders of them.")],
+    audio: Annotated[list[Path], typer.Argument(help="Audio files, folders of them, or any corpus that `run` takes.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="VECTORS", help="An .npz, .ark, .scp or .csv.")],
     side: Side = None,
     missing: Annotated[Literal["error", "skip"], typer.Option(help="Stop at unusable audio, or skip it.")] = "error",
+    allow_commands: Annotated[
+        bool, typer.Option("--allow-commands", help="Run the shell commands in a wav.scp.")
+    ] = False,
 ) -> None:
-    """Write the i-vector of each recording. Its identifier is its path as given, or its path within a given folder."""
-    from ..corpora import find_audio, utterance_id
+    """Write the vector of each recording. A corpus keeps its identifiers, and a file is named by its path."""
+    from ..corpora import read_utterances, sources
     from ..formats.outputs import refuse_overwrite
     from ..formats.quoting import describe_faults
     from ..formats.vectors import Vectors, check_output, write_vectors
-    from ..model.recording import Given
+    from ..model.listed import Listed
     from ..model.verifier import Verifier
 
     check_output(output)
-    files: dict[str, Path] = {}
-    for given in audio:
-        found = find_audio(given) if given.is_dir() else [given]
-        if not found:
-            raise InputError(f"{given} holds no audio files.")
-        for path in found:
-            name = utterance_id(path.relative_to(given) if given.is_dir() and len(audio) == 1 else path)
-            files[name] = path
-    refuse_overwrite(output, [model, *files.values()])
+    table, notes = read_utterances(audio, side=side, allow_commands=allow_commands)
+    rows = sources(table)
+    for path in [output, *[output.with_suffix(".ark")] * (output.suffix.lower() == ".scp")]:
+        refuse_overwrite(path, [model, *audio, *{file for row in rows for file in row.files()}], "vectors")
     verifier = Verifier.load(model)
     verifier.require_vectors()
-    embedded, faults = verifier.embed_usable(Given(path, verifier.sample_rate, side=side) for path in files.values())
+    embedded, faults = verifier.embed_usable(Listed(row, speech_only=True) for row in rows)
     if embedded is None or (faults and missing == "error"):
-        raise InputError(describe_faults(list(faults.values()), len(files)))
-    for fault in faults.values():
-        typer.echo(f"skipped {fault}", err=True)
-    ids = [name for place, name in enumerate(files) if place not in faults]
+        raise InputError(describe_faults(list(faults.values()), len(rows)))
+    for line in [*(f"note: {note}" for note in notes), *(f"skipped {fault}" for fault in faults.values())]:
+        typer.echo(line, err=True)
+    ids = [row.id for place, row in enumerate(rows) if place not in faults]
     write_vectors(output, Vectors(ids, embedded.vectors, verifier.fingerprint, embedded.measures))
+
+
+class SeveralEnrolled(TyperCommand):
+    """Takes `MODEL --enroll A B` as `MODEL --enroll A --enroll B`, so that a shell's pattern can name the files."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            if words[-2:-1] == ["--enroll"] and not word.startswith("-") and not args[0].startswith("-"):
+                words.append("--enroll")
+            words.append(word)
+        return super().parse_args(ctx, words)
 
 
 def verify(
     model: Model,
-    enroll: Annotated[list[Path], typer.Option(metavar="AUDIO", help="A recording of the known speaker; repeatable.")],
-    test: Annotated[Path, typer.Option(metavar="AUDIO", help="The recording in question.")],
+    enroll: Annotated[list[Path], typer.Option(metavar="AUDIO", help="One or more recordings of the known speaker.")],
+    test: Annotated[list[Path], typer.Option(metavar="AUDIO", help="The one recording in question.")],
     p_target: Annotated[float, typer.Option(metavar="P", help="The prior that the speakers are the same.")] = 0.5,
     enroll_side: Side = None,
     test_side: Side = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write the case report.")] = None,
 ) -> None:
     """Give the calibrated log-likelihood ratio that two sets of recordings share a speaker, and the decision."""
     from ...evaluation import OperatingPoint
+    from ..formats.outputs import refuse_overwrite
     from ..model.verifier import Verifier
 
-    threshold = OperatingPoint(p_target).threshold
-    verifier = Verifier.load(model)
-    llr = verifier.verify(enroll, test, enroll_side=enroll_side, test_side=test_side)
-    decision = "same speaker" if llr >= threshold else "different speakers"
-    cautions = list(verifier.cautions)
-    if enroll_side == test_side and any(path.read_bytes() == test.read_bytes() for path in enroll):
-        cautions.append("The test recording is also an enrolment recording, so this says nothing about the speaker.")
+    if len(test) > 1:
+        raise InputError(f"verify takes one --test, and got {len(test)}. Run it once for each recording in question.")
+    threshold, verifier = OperatingPoint(p_target).threshold, Verifier.load(model)
+    if report:
+        from ..reports.case import require_validation
+
+        refuse_overwrite(report, [model, *enroll, *test], "report")
+        require_validation(verifier)
+    finding = verifier.compare(enroll, test[0], enroll_side=enroll_side, test_side=test_side)
+    if report:
+        from ..reports.case import write_case_report
+
+        write_case_report(report, verifier, finding, model)
+    llr, decision = finding.score, "same speaker" if finding.score >= threshold else "different speakers"
     if as_json:
-        print(
-            json.dumps(
-                {"llr": llr, "p_target": p_target, "threshold": threshold, "decision": decision, "cautions": cautions}
-            )
-        )
-    else:
+        answer = {"llr": llr} if finding.calibrated else {"llr": None, "similarity": llr}
+        answer |= {"p_target": p_target, "threshold": threshold, "decision": decision if finding.support else None}
+        print(json.dumps(answer | {"cautions": finding.cautions}))
+        return
+    if finding.support:
         print(f"LLR {llr:+.2f} (natural log; {llr / math.log(10):+.2f} in log10)")
         print(f"decision: {decision}, at a prior of {p_target:g} (threshold {threshold + 0:+.2f})")
-        for caution in cautions:
-            print(f"caution: {caution}")
+    else:
+        print("no likelihood ratio, and no decision" if finding.calibrated else f"similarity {llr:+.3f}")
+    for caution in finding.cautions:
+        print(f"caution: {caution}")

@@ -144,6 +144,26 @@ class Echo(Step):
         return features.add_echo(samples, sample_rate, delay_ms, rng.uniform(0.4, 0.95) * rng.choice([-1, 1]))
 
 
+class Dynamics(Step):
+    """An automatic gain control (`ratio` below 1) or a noise gate (above 1): it scales differences of loudness."""
+
+    step: Literal["dynamics"] = "dynamics"
+    ratio: float = Field(ge=0, le=4)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.change_dynamics(samples, sample_rate, self.ratio)
+
+
+class Aliasing(Step):
+    """A careless conversion to a lower `sample_rate` and back, with no filter."""
+
+    step: Literal["aliasing"] = "aliasing"
+    sample_rate: int = Field(ge=1000)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.hold_samples(samples, sample_rate, self.sample_rate)
+
+
 class Vocabulary(Step):
     """A simulated narrow choice of words: the `share` of the audio that has sounds of a randomly drawn kind."""
 

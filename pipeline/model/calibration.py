@@ -1,43 +1,112 @@
-"""A system's calibration, which depends on how many utterances a model was enrolled on."""
+"""From scores to likelihood ratios that allow for each recording's length, noise and distance from what is known."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ...errors import InputError
-from ...evaluation.calibration import Calibration, stored
+from ...evaluation.calibration import stored
+from ...evaluation.quality import QualityCalibration
+from ..formats.archive import nest, unnest
+from .embedder import Embedded
+from .reference import Reference, Sides
+from .scorers import Enrolled, Pairs
+
+TRIALS_AT_A_TIME = 1 << 18
+FAMILIAR = 2.0
+"""Up to this distance a recording counts as like the reference speech."""
+
+FADE = 3.0
+"""Over this further distance beyond the calibration's own recordings, an LLR fades to zero."""
 
 
-@dataclass(frozen=True)
-class CountCalibration:
-    """An affine map to LLRs for each of some enrolment counts. Between them it is linear in 1 / count."""
+def qualities(known: Sides, questioned: Sides) -> np.ndarray:
+    """(trials, k): what the slope and the offset depend on. Each measure enters as its lower and its higher side."""
 
-    counts: np.ndarray
-    weights: np.ndarray
-    offsets: np.ndarray
+    def measures(side: Sides) -> np.ndarray:
+        unusual, unseen = (np.maximum(distance - FAMILIAR, 0) for distance in (side.unusual, side.unseen))
+        distances = [np.minimum(unusual, 1), np.log1p(unusual), np.log1p(unseen)]
+        return np.array([np.log(side.seconds + 0.5), side.noise_db, *distances])
 
-    @classmethod
-    def fit(cls, scores: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> Self | None:
-        """From trials and their models' enrolment counts; None if no count has both classes."""
-        usable = [count for count in np.unique(counts) if len(set(labels[counts == count])) == 2]
-        maps = [Calibration().fit(scores[counts == count], labels[counts == count]) for count in usable]
-        rows = [(count, each.weights_[0], each.offset_) for count, each in zip(usable, maps, strict=True)]
-        rows = [row for row in rows if row[1] > 0]
-        return cls(*np.array(rows, float).T) if rows else None
+    first, second = measures(known), measures(questioned)
+    return np.vstack([1 / known.recordings, np.minimum(first, second), np.maximum(first, second)]).T
 
-    def transform(self, scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """LLRs of trials whose models have `counts` utterances."""
-        at, known = -1 / counts, -1 / np.maximum(self.counts, 1)
-        return scores * np.interp(at, known, self.weights) + np.interp(at, known, self.offsets)
+
+def within(llrs: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The LLRs, bent in the last unit before each bound so that they never pass it and still keep their order."""
+    for sign, bound in ((1, high), (-1, -low)):
+        width = max(min(1.0, bound / 2), 1e-3)
+        excess = np.maximum(sign * llrs - (bound - width), 0)
+        llrs = llrs - sign * (excess + width * np.expm1(-excess / width))
+    return llrs
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A map whose slope and offset depend on the recordings, and the limits of what its data support.
+
+    reference: the speech from which distances are measured.
+    mapping: the map. `blind` is the one for vectors that come without measures.
+    scale: at most 1; what cross-validation showed that the map's LLRs must be multiplied by.
+    bounds: the lowest and highest LLR.
+    reach: the greatest distance, and the shortest length in seconds, among the recordings that it learned from.
+    validation: cross-validated LLRs of trials like the reference, with their `labels`.
+    basis: whose speech that was, in words. `adapted` is true if the user chose it for a case.
+    """
+
+    reference: Reference
+    mapping: QualityCalibration
+    blind: QualityCalibration
+    scale: float
+    bounds: tuple[float, float]
+    reach: tuple[float, float]
+    validation: np.ndarray
+    labels: np.ndarray
+    basis: str
+    adapted: bool = False
+
+    def transform(self, scores: np.ndarray, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+        """The (trials,) LLRs."""
+        if not (enrolled.members.measures and tests.measures):
+            return within(self.scale * self.blind.transform(scores, 1 / enrolled.sizes[pairs[0]]), *self.bounds)
+        llrs = np.empty(len(scores))
+        for part, known, questioned in self._sides(enrolled, tests, pairs):
+            llrs[part] = within(
+                self.scale * self.mapping.transform(scores[part], qualities(known, questioned)), *self.bounds
+            )
+            llrs[part] *= self._support(known, questioned)
+        return llrs + 0.0
+
+    def support(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+        """(trials,): 1 where both sides are within the calibration's reach, and down to 0 beyond it."""
+        return np.concatenate([self._support(*sides) for _, *sides in self._sides(enrolled, tests, pairs)])
+
+    def _sides(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> Iterator[tuple[slice, Sides, Sides]]:
+        known = self.reference.describe(enrolled.members.measures, enrolled.sizes)
+        questioned = self.reference.describe(tests.measures)
+        for start in range(0, len(pairs[0]), TRIALS_AT_A_TIME):
+            part = slice(start, start + TRIALS_AT_A_TIME)
+            yield part, known.take(pairs[0][part]), questioned.take(pairs[1][part])
+
+    def _support(self, known: Sides, questioned: Sides) -> np.ndarray:
+        distance, seconds = np.maximum(known.unseen, questioned.unseen), np.minimum(known.seconds, questioned.seconds)
+        return np.clip(1 - (distance - self.reach[0]) / FADE, 0, 1) * np.minimum(seconds / self.reach[1], 1)
 
     def state(self) -> dict[str, np.ndarray]:
-        return dict(vars(self))
+        parts = {name: getattr(self, name).state() for name in ("reference", "mapping", "blind")}
+        arrays = {name: np.asarray(value) for name, value in vars(self).items() if name not in parts}
+        return arrays | {key: array for name, part in parts.items() for key, array in nest(name, part).items()}
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
-        parts = [stored(state, name, 1) for name in ("counts", "weights", "offsets")]
-        if len({len(part) for part in parts}) > 1:
-            raise InputError("the stored calibration's arrays do not fit together. Train it again.")
-        return cls(*parts)
+        (low, high), (distance, seconds) = (stored(state, name, 1).tolist() for name in ("bounds", "reach"))
+        validation, labels = stored(state, "validation", 1), stored(state, "labels", 1, "b")
+        if not low <= 0 <= high or seconds <= 0 or len(validation) != len(labels):
+            raise InputError("the stored calibration's limits are damaged. Train it again.")
+        mapping, blind = (QualityCalibration.from_state(unnest(name, state)) for name in ("mapping", "blind"))
+        scale, basis = float(stored(state, "scale", 0)), str(stored(state, "basis", 0, "U"))
+        reference = Reference.from_state(unnest("reference", state))
+        limits, adapted = ((low, high), (distance, seconds)), bool(stored(state, "adapted", 0))
+        return cls(reference, mapping, blind, scale, *limits, validation, labels, basis, adapted)

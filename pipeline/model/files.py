@@ -13,24 +13,25 @@ from ...plda import TrainedBackend
 from ...plda.preprocessing import Preprocessing
 from ..formats.archive import nest, read_arrays, unnest, write_arrays
 from ..formats.digests import digest
-from .calibration import CountCalibration
+from .calibration import Calibration
 from .embedder import Embedder, Unavailable
 from .hub import names_network
 from .scorers import BackendScorer, GmmUbmScorer, Scorer
+from .version1 import CountCalibration, migrate
 
 EMBEDDERS = {"ivectors": ("ivectors", "IVectors"), "network": ("network_embedder", "NetworkEmbedder")}
 """The module and the class of each kind of embedder. They load when a model has one, as each brings its libraries."""
 
 SCORERS = {scorer.kind: scorer for scorer in (BackendScorer, GmmUbmScorer)}
 
-Parts = tuple[Sequence[Embedder], Scorer, CountCalibration | None, str, Sequence[str]]
+Parts = tuple[Sequence[Embedder], Scorer, Calibration | CountCalibration | None, str, Sequence[str]]
 
 
 def write_model(
     path: str | Path,
     embedders: Sequence[Embedder],
     scorer: Scorer,
-    calibration: CountCalibration | None,
+    calibration: Calibration | CountCalibration | None,
     fingerprint: str,
     cautions: Sequence[str],
 ) -> None:
@@ -51,7 +52,7 @@ def read_model(path: str | Path, own: Iterable[Any] = (), *, embedders: bool = T
     try:
         facts = json.loads(str(arrays["facts"]))
         if "chains" in facts:
-            facts, arrays = _from_version1(facts, arrays)
+            facts, arrays = migrate(facts, arrays)
         loaded = [
             _embedder_class(kind, named).from_state(unnest(f"chain{number}", arrays), named)
             for number, kind in enumerate(facts["embedders"])
@@ -59,7 +60,7 @@ def read_model(path: str | Path, own: Iterable[Any] = (), *, embedders: bool = T
         ]
         scorer = _known(facts["scorer"], SCORERS | named).from_state(unnest("backend", arrays), loaded)
         state = unnest("calibration", arrays)
-        calibration = CountCalibration.from_state(state) if state else None
+        calibration = (CountCalibration if "counts" in state else Calibration).from_state(state) if state else None
         return loaded, scorer, calibration, str(arrays["fingerprint"]), [str(each) for each in facts["cautions"]]
     except Unavailable as error:
         raise InputError(f"{path}: {error}") from None
@@ -89,14 +90,3 @@ def _embedder_class(kind: str, named: Mapping[str, Any]) -> type[Embedder]:
         return _known(kind, named)
     module, name = EMBEDDERS[kind]
     return getattr(import_module(f".{module}", __package__), name)
-
-
-def _from_version1(
-    facts: dict[str, Any], arrays: dict[str, np.ndarray]
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Version 1 had only i-vectors, kept the scorer's options among the facts, and marked no calibration by a 0."""
-    scorer = BackendScorer if "chain0/extractor/loadings" in arrays or "backend/mean" in arrays else GmmUbmScorer
-    arrays = arrays | nest("backend", {name: np.array(facts[name]) for name in ("rule", "relevance")})
-    if not arrays["calibration/counts"].any():
-        arrays = {name: array for name, array in arrays.items() if not name.startswith("calibration/")}
-    return {"embedders": ["ivectors"] * facts["chains"], "scorer": scorer.kind, "cautions": facts["cautions"]}, arrays

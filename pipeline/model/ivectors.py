@@ -48,15 +48,19 @@ class IVectors(Embedder):
         return self.embed_statistics(self.statistics(recordings, jobs), jobs)
 
     def embed_statistics(self, batch: Statistics, jobs: int | None = None) -> Embedded:
-        """The measures are the frames, their mean log-likelihood, and their shares among groups of components."""
+        """The measures say how well the UBM fits: the frames' count and mean log-likelihood, how far they lie off their
+        components' means, and their shares among groups of components.
+        """
         vectors, frames = np.empty((len(batch), 0), np.float32), batch.counts.sum(axis=1, keepdims=True)
         if self.extractor:
             self.extractor.jobs = jobs
             vectors = self.extractor.transform(batch)
         likelihood = (batch.log_likelihoods[:, None] / frames).astype(np.float32)
-        return Embedded(
-            vectors, {"frames": frames, "likelihood": likelihood, "shares": batch.counts @ self.groups / frames}
-        )
+        weights = 1 / (batch.counts + 1)
+        offset = np.vecdot(np.vecdot(batch.sums, batch.sums), weights) / np.vecdot(batch.counts, weights)
+        offset = np.log(offset[:, None] / batch.shape[2] + 1e-6)
+        shares = batch.counts @ self.groups / frames
+        return Embedded(vectors, {"frames": frames, "likelihood": likelihood, "offset": offset, "shares": shares})
 
     @cached_property
     def groups(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -112,6 +113,14 @@ class Given(Recording):
         """A pipe gives its bytes once, and models may read them at several rates."""
         path = Path(self.name)
         return path.read_bytes() if path.is_fifo() or path.is_char_device() else None
+
+    @property
+    def sha256(self) -> str:
+        """The digest of the file, or of the array's bytes."""
+        if isinstance(self.audio, np.ndarray):
+            return hashlib.sha256(self.audio.tobytes()).hexdigest()
+        with Path(self.name).open("rb") if self._piped is None else io.BytesIO(self._piped) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def read(self, sample_rate: int) -> np.ndarray:
         if isinstance(self.audio, np.ndarray):

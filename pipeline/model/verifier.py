@@ -9,12 +9,13 @@ import numpy as np
 
 from ... import features
 from ...errors import InputError
-from ..formats.quoting import describe_faults
-from .calibration import CountCalibration
+from .calibration import Calibration
+from .case import NO_SUPPORT, NOT_A_RATIO, SAME_RECORDING, WEAKENED, Finding, first_copies
 from .embedder import Embedded, Embedder, columns, join
 from .files import read_model, write_model
 from .recording import Audio, Given, Recording
 from .scorers import Enrolled, Pairs, Scorer
+from .version1 import CountCalibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Verifier:
 
     embedders: Sequence[Embedder]
     scorer: Scorer
-    calibration: CountCalibration | None = None
+    calibration: Calibration | CountCalibration | None = None
     fingerprint: str = ""
     cautions: Sequence[str] = ()
 
@@ -51,8 +52,27 @@ class Verifier:
         self, enroll: Sequence[Audio], test: Audio, *, enroll_side: int | None = None, test_side: int | None = None
     ) -> float:
         """The natural-log likelihood ratio that `test` has the speaker of the `enroll` recordings."""
-        known = self.embed(enroll, side=enroll_side, judge=True)
-        return float(self.score(self.enroll(known), self.embed([test], side=test_side, judge=True))[0, 0])
+        return self.compare(enroll, test, enroll_side=enroll_side, test_side=test_side).score
+
+    def compare(
+        self, enroll: Sequence[Audio], test: Audio, *, enroll_side: int | None = None, test_side: int | None = None
+    ) -> Finding:
+        """What `verify` gives, with the cautions that belong to it. A recording that is given twice counts once."""
+        given = [*self._given(enroll, enroll_side, judge=True), *self._given([test], test_side, judge=True)]
+        embedded, cautions = self._embed_all(given), list(self.cautions)
+        *firsts, test_first = first_copies(given, self.sample_rate)
+        rows = [row for row, first in enumerate(firsts) if first == row]
+        if len(rows) < len(firsts):
+            cautions.append(f"{len(firsts) - len(rows)} of the enrolment recordings repeat another, and count once.")
+        enrolled, tests = self.enroll(embedded[rows]), embedded[[-1]]
+        cautions += [SAME_RECORDING] * (test_first < len(firsts))
+        pair, support = (np.zeros(1, np.intp), np.zeros(1, np.intp)), 0.0
+        if self.calibration is None:
+            cautions.append(NOT_A_RATIO)
+        elif (support := float(self.calibration.support(enrolled, tests, pair)[0])) < 0.95:
+            cautions.append(WEAKENED if support else NO_SUPPORT)
+        score, rows = float(self.score(enrolled, tests, pair)[0]), [*rows, -1]
+        return Finding(score, bool(self.calibration), support, cautions, [given[row] for row in rows], embedded[rows])
 
     def extract(self, audio: Sequence[Audio], *, side: int | None = None) -> np.ndarray:
         """Vectors, (recordings, dim). `side` picks a channel, from 0. All unusable recordings are named at once."""
@@ -66,12 +86,17 @@ class Verifier:
 
     def embed(self, audio: Sequence[Audio], *, side: int | None = None, judge: bool = False) -> Embedded:
         """The vectors and quality measures of the speech in some recordings. `judge` refuses too little speech."""
+        return self._embed_all(self._given(audio, side, judge=judge))
+
+    def _given(self, audio: Sequence[Audio], side: int | None, *, judge: bool) -> Iterator[Given]:
         if isinstance(audio, Audio) or not len(audio):
             raise InputError("Give a list of one or more recordings.")
-        embedded, faults = self.embed_usable(Given(one, self.sample_rate, side=side, judge=judge) for one in audio)
+        return (Given(one, self.sample_rate, side=side, judge=judge) for one in audio)
+
+    def _embed_all(self, recordings: Iterable[Recording]) -> Embedded:
+        embedded, faults = self.embed_usable(recordings)
         if embedded is None or faults:
-            messages = list(faults.values())
-            raise InputError("\n".join(messages) if judge else describe_faults(messages, len(audio)))
+            raise InputError("\n  ".join(faults.values()))
         return embedded
 
     def embed_usable(self, recordings: Iterable[Recording]) -> tuple[Embedded | None, dict[int, str]]:
@@ -132,4 +157,4 @@ class Verifier:
             models, columns = np.indices((len(enrolled), len(tests)))
             return self.score(enrolled, tests, (models.ravel(), columns.ravel())).reshape(models.shape)
         scores = self.scorer.score(enrolled, tests, pairs)
-        return self.calibration.transform(scores, enrolled.sizes[pairs[0]]) if self.calibration else scores
+        return self.calibration.transform(scores, enrolled, tests, pairs) if self.calibration else scores

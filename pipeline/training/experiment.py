@@ -24,13 +24,13 @@ from .recordings import Cached
 
 STAGES = {
     "audio": 1,
-    "features": 2,
-    "ubm": 2,
+    "features": 3,
+    "ubm": 3,
     "stats": 2,
     "extractor": 1,
-    "ivectors": 2,
-    "plda": 2,
-    "calibration": 1,
+    "ivectors": 3,
+    "plda": 3,
+    "calibration": 2,
     "scores": 2,
     "report": 1,
 }

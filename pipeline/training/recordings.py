@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError
-from ...features import Cepstra, FrontEnd, remove_crosstalk, remove_interviewer, signal_quality
+from ...features import Cepstra, FrontEnd, signal_quality
 from ...ubm.threads import thread_map
 from ..corpora import Source, sources
 from ..engine.entries import Entry
@@ -20,10 +19,10 @@ from ..engine.run import Done, Run, Stopped
 from ..engine.workers import split
 from ..formats.digests import digest, digest_buffers
 from ..model.ivectors import describe
-from ..model.recording import Analyzer, Recording, speech_if_any
+from ..model.listed import Listed
+from ..model.recording import Analyzer
 
 SHARD_UTTERANCES = 128
-_REMOVE_OTHER_TALKER = {"call": remove_crosstalk, "interview": remove_interviewer}
 
 
 @dataclass(frozen=True)
@@ -40,32 +39,6 @@ class Analysis:
         for number, front_end in enumerate(self.front_ends):
             settings |= {f"features{number or ''}.{name}": value for name, value in (describe(front_end) or {}).items()}
         return settings
-
-
-class Listed(Recording):
-    """A row of a corpus. Copies of one recording share its `originals`, by rate, so that it is decoded once."""
-
-    def __init__(self, source: Source, speech_only: bool, originals: dict[int, np.ndarray] | None = None) -> None:
-        super().__init__(source.id)
-        self.source, self.speech_only, self._originals = source, speech_only, {} if originals is None else originals
-
-    @cached_property
-    def own_frames(self) -> np.ndarray | None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return self.source.read_frames() if self.source.is_frames else None
-
-    def read(self, sample_rate: int) -> np.ndarray:
-        originals = self._originals
-        if sample_rate not in originals:
-            samples, cut = self.source.read(sample_rate), self.speech_only and not self.source.reference
-            originals[sample_rate] = speech_if_any(samples, sample_rate) if cut else samples
-        return self.source.apply(originals[sample_rate], sample_rate)
-
-    def speech(self, front_end: Analyzer) -> np.ndarray | None:
-        if not self.source.reference or not isinstance(front_end, FrontEnd):
-            return None
-        samples, rate = self.samples(front_end.sample_rate), front_end.sample_rate
-        other = self.source.read_reference(rate, self._originals.get(rate))
-        return _REMOVE_OTHER_TALKER[self.source.reference](front_end, samples, other)
 
 
 class Cached(Listed):

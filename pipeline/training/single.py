@@ -10,15 +10,16 @@ import polars as pl
 
 from ...errors import InputError
 from ...evaluation import Metrics
-from ..corpora import Corpus, Protocol, drop_utterances, overlap_notes, with_protocol, with_role, write_manifest
+from ..corpora import Corpus, Protocol, among, drop_utterances, overlap_notes, with_protocol, with_role, write_manifest
 from ..formats.scores import write_scores
 from ..formats.trials import write_trials
 from ..model.scorers import BackendScorer
 from ..model.verifier import Verifier
 from ..reports import Report, format_metrics
 from ..settings import PldaSettings
-from .crossfit import calibrate, has_cross_session_targets
+from .calibration import calibrate
 from .experiment import Experiment
+from .held_out import has_cross_session_targets
 from .networks import suit_network
 from .system import System, prepare
 
@@ -31,7 +32,7 @@ def run_system(
 ) -> Metrics:
     """Do all that `baseline` does on `corpus`, with `options` for the `System`. `cautions` stay with the model."""
     corpus = trainable(experiment, corpus)
-    system = System(experiment, corpus.utterances, fit_sizes=True, **options)
+    system = System(experiment, corpus.utterances, fit_sizes=True, set_aside=True, **options)
     prepare(system)
     model = replace(system.model(), calibration=calibrate(system), cautions=cautions)
     return report_system(system, corpus, model, title=title)
@@ -61,7 +62,7 @@ def report_system(system: System, corpus: Corpus, model: Verifier, *, title: str
         for note in [*cautions, *corpus.notes, *overlap_notes(table, protocol, system.digests(table)), *chosen]:
             experiment.note(note)
         replace(model, cautions=cautions).save(experiment.output("model.npz"))
-        _write_lists(experiment, table, protocol, scores)
+        _write_lists(experiment, system.training.table.filter(among("id", table["id"])), protocol, scores)
         return _write_results(system, protocol, scores, title)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from ...plda import Backend, Rule
 from ...plda.joined import fit_joined
 from ...plda.normalization import sample_cohort
 from ...ubm import UBM, Statistics
-from ..corpora import Corpus, Protocol, among, drop_utterances, with_role
+from ..corpora import Corpus, Protocol, Source, among, code_digest, drop_utterances, with_role
 from ..engine.progress import size_text
 from ..engine.run import Stopped
 from ..formats.digests import digest, digest_arrays, digest_buffers
@@ -28,11 +28,14 @@ from ..model.recording import Analyzer
 from ..model.scorers import BackendScorer, Enrolled, GmmUbmScorer, Scorer
 from ..model.verifier import Verifier
 from ..settings import Settings
-from . import sizes
+from . import held_out, sizes
 from .experiment import Experiment
 from .ivectors import IVectorTrainer
 from .recordings import Analysis, Features
 from .trainers import Names, Pretrained, Trainer, Usable, identifiers
+
+MAX_RETRAINED_WORK = 2e12
+"""Roughly the operations of training the extractors once, up to which calibration trains them for each fold too."""
 
 UNCALIBRATED = "Scores from System.evaluate are not calibrated, so their actual DCF and Cllr mean little."
 
@@ -44,6 +47,7 @@ class System:
 
     quality: also make the signal measures of `quality()`.
     fit_sizes: lower the sizes that the user did not set to what the training set supports.
+    set_aside: keep some speakers from an extractor that is too dear to train again for `calibrate`.
     front_end: a `FrameFunction` to use in the place of the settings' front end.
     more_front_ends: each gets its own UBM and extractor, and an utterance's vector is all its i-vectors joined.
     trainers: what makes the embedders, in the place of all the above.
@@ -60,6 +64,7 @@ class System:
         *,
         quality: bool = False,
         fit_sizes: bool = False,
+        set_aside: bool = False,
         front_end: "Analyzer | None" = None,
         more_front_ends: Sequence[Analyzer] = (),
         trainers: Sequence[Trainer] = (),
@@ -84,19 +89,31 @@ class System:
             self._trainers = [*self._trainers, pretrained] if settings.network.beside else [pretrained]
         front_ends = tuple(dict.fromkeys(each for trainer in self._trainers for each in trainer.front_ends))
         self._analysis = Analysis(front_ends, settings.features.sample_rate, settings.data.speech_only, quality)
-        self._scorer = scorer
+        self.own_scorer, self._set_aside = scorer, set_aside
+        self._inherited, self._unembedded = {}, set[str]()
 
-    def on(self, utterances: pl.DataFrame) -> "System":
-        """A system with the same settings and sizes on other rows."""
-        options = {"quality": self._analysis.quality, "trainers": self.trainers, "scorer": self._scorer}
-        other = System(self.experiment, utterances, self.settings, **options)
-        if other._table.drop("roles").equals(self.utterances.drop("roles")):
-            other.usable = replace(self.usable, table=other._table)
+    def on(self, utterances: pl.DataFrame, embed: Sequence[str] | None = None) -> "System":
+        """A system with the same settings and sizes on other rows. It reads only those that this one does not have.
+
+        Of the rows that this one has, it embeds only those in `embed`, if that is given.
+        """
+        options = {"quality": self._analysis.quality, "trainers": self.trainers, "scorer": self.own_scorer}
+        other, audio = System(self.experiment, utterances, self.settings, **options), [f.name for f in fields(Source)]
+        same = other._table.join(
+            self.utterances, on=[*filter(other._table.columns.__contains__, audio)], how="semi", nulls_equal=True
+        )["id"]
+        other._inherited = {name: self.usable.recordings[name] for name in same if name in self.usable.recordings}
+        other._unembedded = set() if embed is None else set(same).difference(embed)
         return other
+
+    @property
+    def sample_rate(self) -> int:
+        """The rate in Hz at which the corpus is read."""
+        return self._analysis.sample_rate
 
     @cached_property
     def _features(self) -> Features:
-        return Features(self.experiment, self._table, self._analysis)
+        return Features(self.experiment, self._table.filter(~among("id", self._inherited)), self._analysis)
 
     @cached_property
     def _stored(self) -> tuple[pl.DataFrame, float]:
@@ -126,11 +143,11 @@ class System:
         theirs = faulty.filter(~among("source", self._table["id"]).fill_null(False))["id"]
         if len(theirs) and self._settings.data.missing == "error":
             raise InputError(describe_faults([f"{name}: {faults[name]}" for name in theirs], self._table.height))
-        if faults:
+        if len(theirs):
             self.experiment.note(
                 f"Skipped {len(faults)} of {self._table.height} utterances as unusable; the log names them."
             )
-        return Usable(self._table.filter(~among("id", faults)), recordings)
+        return Usable(self._table.filter(~among("id", faults)), {**self._inherited, **recordings})
 
     @property
     def utterances(self) -> pl.DataFrame:
@@ -154,13 +171,32 @@ class System:
         """The settings, with the sizes that are really used."""
         return next((each.settings for each in self.trainers if isinstance(each, IVectorTrainer)), self._settings)
 
+    def retrains(self, rows: pl.DataFrame) -> bool:
+        """Whether an embedder has heard speakers of `rows`, so that their vectors are unlike a stranger's."""
+        heard = with_role(self.training.table, "extractor")
+        return any(trainer.work(heard.filter(among("speaker", rows["speaker"]))) for trainer in self.trainers)
+
+    @cached_property
+    def training(self) -> Usable:
+        """The usable rows, with the roles that they really have in training."""
+        table = self.utterances
+        heard = table.filter(among("speaker", with_role(table, "calibration")["speaker"]))
+        work = [sum(trainer.work(rows) for trainer in self.trainers) for rows in (table, heard)]
+        if self._set_aside and work[0] > MAX_RETRAINED_WORK and work[1]:
+            table = held_out.set_aside(table, self._settings.seed)
+            count = with_role(table, "calibration")["speaker"].n_unique()
+            self.experiment.note(
+                f"The extractor is large, so {count} training speakers are kept from it to calibrate on."
+            )
+        return replace(self.usable, table=table)
+
     @cached_property
     def embedders(self) -> list[Embedder]:
         """The trained embedders. Each goes as far as `--until` allows before the run stops."""
         embedders = []
         for trainer in self.trainers:
             with suppress(Stopped):
-                embedders.append(trainer.fit(self.experiment, self.usable))
+                embedders.append(trainer.fit(self.experiment, self.training))
         if len(embedders) < len(self.trainers):
             raise Stopped
         return embedders
@@ -172,8 +208,8 @@ class System:
 
     @cached_property
     def _embedded(self) -> tuple[dict[str, int], Embedded]:
-        embedders, names = self.embedders, self.utterances["id"].to_list()
-        if new := len(names) - len(self.usable.recordings):  # Only in a dry run.
+        embedders, names = self.embedders, [name for name in self.utterances["id"] if name not in self._unembedded]
+        if new := self.utterances.height - len(self.usable.recordings):  # Only in a dry run.
             with self.experiment.stage("ivectors"):
                 self.experiment.announce("ivectors", f"{new} utterances are new or changed")
         recordings = self.usable.of(names)
@@ -253,24 +289,30 @@ class System:
         vectors, speakers = self.vectors(training), training["speaker"].rank("dense").to_numpy()
         others = with_role(self.utterances, "plda").filter(~among("speaker", training["speaker"]))
         members = with_role(self.utterances, "cohort").filter(~among("speaker", others["speaker"]))
-        cohort = sample_cohort(self.vectors(members)) if options["normalization"] != "none" and members.height else None
+        members = members[sample_cohort(np.arange(members.height * (options["normalization"] != "none")))]
+        cohort = self.vectors(members) if members.height else None
+        labels = {"sessions": training["session"], "cohort_speakers": members["speaker"]}
+        labels = {name: column.rank("dense").to_numpy() for name, column in labels.items() if len(column)}
         data = digest(
-            [None if part is None else digest_buffers(part) for part in (vectors, speakers, channels, cohort)]
+            [
+                None if part is None else digest_buffers(part)
+                for part in (vectors, speakers, channels, cohort, *labels.values())
+            ]
         )
         inputs = {**{f"plda.{name}": value for name, value in options.items()}, "training vectors": data}
         state = self.experiment.cached(
             "plda",
             inputs,
-            lambda: fit_joined(Backend(**options), self._widths, vectors, speakers, channels, cohort).state(),
+            lambda: fit_joined(Backend(**options), self._widths, vectors, speakers, channels, cohort, **labels).state(),
         )
         return Backend.from_state(state)
 
     def scorer(self, training: pl.DataFrame | None = None, **changes: Any) -> Scorer:
         """What the system scores with, trained as by `backend`."""
         plda, training = self.settings.plda, with_role(self.utterances, "plda") if training is None else training
-        if self._scorer:
+        if self.own_scorer:
             with self.experiment.stage("plda"):
-                return self._scorer.fit(self.vectors(training), training["speaker"].rank("dense").to_numpy() - 1)
+                return self.own_scorer.fit(self.vectors(training), training["speaker"].rank("dense").to_numpy() - 1)
         if plda.scorer == "gmm-ubm":
             return GmmUbmScorer(self._ivectors, plda.relevance)
         return BackendScorer(self.backend(training, **changes).trained_, plda.rule)
@@ -312,10 +354,7 @@ class System:
         parts = {"scorer": model.scorer, "calibration": model.calibration}
         inputs = {name: part and digest_arrays(part.state()) for name, part in parts.items()}
         inputs |= {"system": self.fingerprint, "trials": digest([audio, digest_buffers(enrolled.sizes, *pairs)])}
-        if self._scorer:  # Its code may have changed, which no key would show.
-            with self.experiment.stage("scores"):
-                self.experiment.announce("scores", "a recipe's own scorer is not cached")
-                return model.score(enrolled, tests, pairs)
+        inputs["code"] = self.own_scorer and code_digest(self.own_scorer)
         return self.experiment.cached("scores", inputs, lambda: {"scores": model.score(enrolled, tests, pairs)})[
             "scores"
         ]

@@ -15,7 +15,8 @@ import pytest
 import soundfile
 
 from ivkit.pipeline import Folder
-from ivkit.pipeline.training import crossfit, ivectors
+from ivkit.pipeline.corpora import read_corpus, with_role
+from ivkit.pipeline.training import ivectors, system
 from ivkit.recipes import baseline as baseline_script
 from ivkit.recipes.baseline import baseline
 
@@ -289,10 +290,13 @@ def test_very_small_corpora_train(voices, tmp_path, speakers, repeaters):
     assert np.isfinite(scores(tmp_path / "exp")).all()
 
 
-def test_a_large_extractor_is_calibrated_on_other_voices_and_not_trained_again(voices, tmp_path, monkeypatch):
-    monkeypatch.setattr(crossfit, "RETRAINING_WORK", 0)
-    computed = baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL).computed
-    assert (len(computed["extractor"]), len(computed["features"])) == (1, 1)
+def test_a_large_extractor_is_trained_once_and_calibrated_on_speakers_kept_from_it(voices, tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "MAX_RETRAINED_WORK", 0)
+    baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL)
+    assert not [entry for entry in Folder(tmp_path).status() if entry.settings.get("step") == "extractor"]
+    table = read_corpus(tmp_path / "utterances.csv").utterances
+    heard, kept = (set(with_role(table, role)["speaker"]) for role in ("extractor", "calibration"))
+    assert (len(heard), len(kept), heard & kept) == (9, 4, set())
     assert "not likelihood ratios" not in (tmp_path / "results.json").read_text()
 
 

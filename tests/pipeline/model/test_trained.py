@@ -10,11 +10,8 @@ import soundfile
 from ivkit.errors import InputError
 from ivkit.features import read_audio, resample
 from ivkit.pipeline import Verifier
-from ivkit.pipeline.corpora import read_corpus, with_protocol
 from ivkit.pipeline.formats.archive import read_arrays, write_arrays
 from ivkit.pipeline.formats.vectors import read_vectors
-from ivkit.pipeline.model.calibration import CountCalibration
-from ivkit.pipeline.training.crossfit import folds
 from ivkit.recipes.baseline import baseline
 from ivkit.recipes.demo import demo
 
@@ -123,26 +120,3 @@ def test_damaged_models_give_only_named_errors(run, audio, tmp_path):
             except InputError:
                 refused += 1
     assert refused > len(arrays)
-
-
-def test_calibration_trials_stay_within_their_fold_and_cross_sessions(voices):
-    table = with_protocol(read_corpus(voices)).utterances
-    speaker, session = (dict(table["id", column].rows()) for column in ("speaker", "session"))
-    seen = []
-    for held_out, protocol in folds(table, seed=0):
-        seen += held_out.to_list()
-        assert {len(names) for names in protocol.enroll.values()} == {1, 2, 5}
-        for model, test, target in protocol.trials.rows():
-            assert {speaker[name] for name in (*protocol.enroll[model], test)} <= set(held_out)
-            assert session[test] not in {session[name] for name in protocol.enroll[model]}
-            assert target == (speaker[test] == speaker[protocol.enroll[model][0]])
-    assert sorted(seen) == sorted(set(speaker.values()))
-
-
-def test_calibration_learns_a_map_for_each_enrolment_count():
-    rng = np.random.default_rng(0)
-    labels, counts = rng.random(80_000) < 0.5, rng.choice([1, 5], 80_000)
-    llrs = rng.normal(np.where(labels, 2, -2), 2)
-    scores = llrs * counts + 3
-    calibrated = CountCalibration.fit(scores, labels, counts).transform(scores, counts)
-    assert np.abs(calibrated - llrs).mean() < 0.05

@@ -1,0 +1,160 @@
+"""Adapting and calibrating a model on a few speakers who were recorded like the case: what `ivkit adapt` does."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ...errors import InputError
+from ...evaluation import min_cllr
+from ..corpora import Step, derive, read_corpus, sources
+from ..formats.digests import digest_buffers
+from ..formats.quoting import describe_faults
+from ..model.embedder import Embedded
+from ..model.listed import Listed
+from ..model.reference import Reference
+from ..model.scorers import BackendScorer, Scorer
+from ..model.verifier import Verifier
+from .fitting import HeldOut, fit_calibration
+from .held_out import Pairing, bounded_rows, folds, has_cross_session_targets, models_of
+
+GROUPS = 6
+MIN_SPEAKERS, ENOUGH_SPEAKERS = 8, 20
+MAX_TRIALS = 4000
+FEW = "The model was adapted to only {} speakers with two recordings, so its LLRs are rough. Use 20 or more."
+ONE_SESSION = (
+    "The reference speakers' recordings may each come from one session. If so, LLRs across sessions lean too far "
+    "towards different speakers. Record each speaker on two occasions, as speaker/session/file."
+)
+
+
+def adapt(
+    verifier: Verifier,
+    reference: str | Path,
+    *,
+    known: Sequence[Step] = (),
+    questioned: Sequence[Step] = (),
+    side: int | None = None,
+    skip_missing: bool = False,
+    allow_commands: bool = False,
+    seed: int = 0,
+) -> Verifier:
+    """A model for recordings like those of the corpus `reference`, which has some 20 speakers with two each.
+
+    `known` and `questioned` are steps, such as `Codec(name="gsm")`, that make the reference recordings like each side
+    of the case. `side` picks a channel, from 0. The back end is adapted only if cross-validation shows no loss.
+    """
+    corpus = read_corpus(reference, allow_commands=allow_commands)
+    table = bounded_rows(corpus.utterances.with_columns(pl.col("side").fill_null(pl.lit(side, pl.Int64))), seed)
+    _count_speakers(table, reference)
+    table, sides, skipped = _embed(verifier, table, known, questioned, skip_missing, seed)
+    speakers = _count_speakers(table, reference)
+    cross_session = has_cross_session_targets(table) and 2 * _repeaters(table, "session") >= speakers
+    groups = folds(table, GROUPS, seed)
+
+    options = [False, *[True] * (isinstance(verifier.scorer, BackendScorer))]
+    trials = [_held_out(verifier, table, sides, groups, cross_session, adapting=adapting) for adapting in options]
+    adapting = min(reversed(options), key=lambda each: min_cllr(trials[each].scores, trials[each].labels))
+    everyone = np.ones(table.height, bool)
+    basis = f"The {table['speaker'].n_unique()} speakers of {Path(reference).resolve().name}."
+    for name, steps in (("known", known), ("questioned", questioned)):
+        basis += f" Simulated on the {name} side: {'; '.join(map(_in_words, steps))}." if steps else ""
+    basis += " Different speakers are of the same sex." if table["sex"].count() else " Their sexes were not given."
+    calibration = fit_calibration(trials[adapting], _reference(sides, everyone), basis, adapted=True)
+    if calibration is None:
+        raise InputError(f"{reference}: the model does not tell these speakers apart. Check the speaker labels.")
+    cautions = [FEW.format(speakers)] * (speakers < ENOUGH_SPEAKERS) + skipped
+    cautions += [ONE_SESSION] * (not (corpus.has_sessions and cross_session))
+    scorer = _adapted(verifier.scorer, table, sides, everyone) if adapting else verifier.scorer
+    return replace(verifier, scorer=scorer, calibration=calibration, cautions=cautions)
+
+
+def _repeaters(table: pl.DataFrame, column: str) -> int:
+    return table.filter(pl.col(column).n_unique().over("speaker") > 1)["speaker"].n_unique()
+
+
+def _count_speakers(table: pl.DataFrame, reference: str | Path) -> int:
+    if (count := _repeaters(table, "id")) < MIN_SPEAKERS:
+        raise InputError(
+            f"{reference} has {count} speakers with two different usable recordings, and adapting needs at least "
+            f"{MIN_SPEAKERS}. Give {ENOUGH_SPEAKERS} or more, as speaker/[session/]file."
+        )
+    return count
+
+
+def _embed(
+    verifier: Verifier, table: pl.DataFrame, known: Sequence[Step], questioned: Sequence[Step], skip: bool, seed: int
+) -> tuple[pl.DataFrame, list[Embedded], list[str]]:
+    """The usable and distinct rows, what they give as known and as questioned recordings, and a count of the rest."""
+    chains, found, faults = {"known": known} | ({"questioned": questioned} if known or questioned else {}), [], {}
+    for tag, steps in chains.items():
+        copies = derive(table.with_row_index("row"), tag, *steps, seed=seed).sort("row").with_columns(id=table["id"])
+        embedded, failed = verifier.embed_usable(Listed(source, speech_only=True) for source in sources(copies))
+        found.append((embedded, np.delete(np.arange(table.height), list(failed))))
+        faults |= failed
+    if faults and (not skip or len(faults) == table.height):
+        raise InputError(describe_faults(list(faults.values()), table.height))
+    usable = np.delete(np.arange(table.height), list(faults))
+    sides = [embedded[np.searchsorted(rows, usable)] for embedded, rows in found]
+    # A recording given twice would make a perfect same-speaker trial.
+    sounds = pl.Series(
+        [digest_buffers(row.round(2)) for row in sides[0].measures["spectrum"]]
+        if not table["transform"].count()
+        else usable
+    )
+    distinct = np.flatnonzero(sounds.is_first_distinct().to_numpy() | np.isnan(sides[0].measures["spectrum"][:, 0]))
+    counts = {"unusable": len(faults), "repeated": len(usable) - len(distinct)}
+    notes = [f"{count} {cause} reference recordings were left out." for cause, count in counts.items() if count]
+    return table[usable[distinct]], [side[distinct] for side in sides], notes
+
+
+def _reference(sides: Sequence[Embedded], rows: np.ndarray) -> Reference:
+    mask = np.tile(rows, len(sides))
+    return Reference.fit(Embedded.concat(sides).measures, mask, mask)
+
+
+def _adapted(scorer: Scorer, table: pl.DataFrame, sides: Sequence[Embedded], rows: np.ndarray) -> Scorer:
+    assert isinstance(scorer, BackendScorer)
+    vectors, speakers = np.vstack([side.vectors[rows] for side in sides]), table["speaker"].to_numpy()[rows]
+    return replace(scorer, backend=scorer.backend.adapt(vectors, speakers=np.tile(speakers, len(sides))))
+
+
+def _held_out(
+    verifier: Verifier,
+    table: pl.DataFrame,
+    sides: Sequence[Embedded],
+    groups: Sequence[pl.Series],
+    cross_session: bool,
+    *,
+    adapting: bool,
+) -> HeldOut:
+    """The trials between each two groups of speakers, from a model that is adapted to neither."""
+    group_of = {name: number for number, group in enumerate(groups) for name in group}
+    group, models = table["speaker"].replace_strict(group_of).to_numpy(), models_of(table)
+    pairing, first = Pairing.of(table, models, cross_session=cross_session), [model[0] for model in models]
+    enrolled = verifier.enroll(sides[0][np.concatenate(models)], [len(model) for model in models])
+    speakers, parts = (table["speaker"].gather(first), table["speaker"]), []
+    for one, other in combinations_with_replacement(range(len(groups)), 2):
+        wanted = (np.minimum.outer(group[first], group) == one) & (np.maximum.outer(group[first], group) == other)
+        if len((pairs := pairing.sample([wanted], MAX_TRIALS, 0))[0]):
+            # As many speakers stay out for the trials within a group, or those would be scored by a better model.
+            rest = ~np.isin(group, (one, other if other != one else (one + 1) % len(groups)))
+            scorer = _adapted(verifier.scorer, table, sides, rest) if adapting else verifier.scorer
+            scores = replace(verifier, scorer=scorer, calibration=None).score(enrolled, sides[-1], pairs)
+            reference = _reference(sides, rest)
+            parts.append(
+                HeldOut.of(scores, enrolled, sides[-1], pairs, reference, speakers=speakers, group_of=group_of)
+            )
+    trials = HeldOut.concat(parts)
+    if trials is None or len(np.unique(trials.labels)) < 2:
+        raise InputError("The reference speakers give no trials of both kinds. Check their speaker and session labels.")
+    return trials
+
+
+def _in_words(step: Step) -> str:
+    fields = step.model_dump(exclude={"seed", "per", "step"}, exclude_defaults=True)
+    fields |= {"files": [Path(file).name for file in fields["files"]]} if "files" in fields else {}
+    return f"{type(step).__name__} ({', '.join(f'{name} {value}' for name, value in fields.items())})"
