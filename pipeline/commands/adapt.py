@@ -43,7 +43,6 @@ def adapt(
     The --known and --questioned options make the reference recordings like each side of the case.
     """
     from ..formats.outputs import refuse_overwrite
-    from ..model.verifier import Verifier
     from ..reports.case import require_validation, validation_facts, write_validation_report
     from ..training import adaptation
 
@@ -58,7 +57,7 @@ def adapt(
         if report.resolve() == output.resolve():
             raise InputError(f"{output} cannot be both the model and the report. Choose another name for one.")
     options = {"side": side, "skip_missing": missing == "skip", "allow_commands": allow_commands, "seed": seed}
-    adapted = adaptation.adapt(Verifier.load(model), reference, known=known, questioned=questioned, **options)
+    adapted = adaptation.adapt(model, reference, known=known, questioned=questioned, **options)
     adapted.save(output)
     if report:
         write_validation_report(report, adapted, {"Model": model, "Reference": reference, "Seed": seed})

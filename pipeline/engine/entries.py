@@ -81,7 +81,10 @@ class Entry:
         wanted, changes = self.record["inputs"], []
         for other in all_entries(self.folder.parents[1], self.stage):
             had = other.record["inputs"]
-            changes.append([_change(name, had.get(name), new) for name, new in wanted.items() if had.get(name) != new])
+            if had.get("step") == wanted.get("step") and had.keys() & wanted.keys() - {"version", "step"}:
+                changes.append(
+                    [_change(name, had.get(name), new) for name, new in wanted.items() if had.get(name) != new]
+                )
         return "; ".join(min(changes, key=len, default=[])) or "not in the cache"
 
 

@@ -12,7 +12,7 @@ from ...evaluation.quality import QualityCalibration
 from ..formats.archive import nest, unnest
 from .embedder import Embedded
 from .reference import Reference, Sides
-from .scorers import Enrolled, Pairs
+from .scorers import Enrolled, Pairs, Scorer
 
 TRIALS_AT_A_TIME = 1 << 18
 FAMILIAR = 2.0
@@ -22,8 +22,11 @@ FADE = 3.0
 """Over this further distance beyond the calibration's own recordings, an LLR fades to zero."""
 
 
-def qualities(known: Sides, questioned: Sides) -> np.ndarray:
-    """(trials, k): what the slope and the offset depend on. Each measure enters as its lower and its higher side."""
+def qualities(known: Sides, questioned: Sides, doubts: np.ndarray) -> np.ndarray:
+    """(trials, k): what the slope and the offset depend on. Each measure enters as its lower and its higher side.
+
+    `doubts` is what the function of that name gives.
+    """
 
     def measures(side: Sides) -> np.ndarray:
         unusual, unseen = (np.maximum(distance - FAMILIAR, 0) for distance in (side.unusual, side.unseen))
@@ -31,7 +34,13 @@ def qualities(known: Sides, questioned: Sides) -> np.ndarray:
         return np.array([np.log(side.seconds + 0.5), side.noise_db, *distances])
 
     first, second = measures(known), measures(questioned)
-    return np.vstack([1 / known.recordings, np.minimum(first, second), np.maximum(first, second)]).T
+    return np.vstack([1 / known.recordings, doubts, np.minimum(first, second), np.maximum(first, second)]).T
+
+
+def doubts(scorer: Scorer, scores: np.ndarray, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+    """(trials,): how far the scorer's second opinion lies below its `scores`."""
+    second = scorer.second_opinion(enrolled, tests, pairs)
+    return np.zeros(len(scores)) if second is None else scores - second
 
 
 def within(llrs: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -67,16 +76,15 @@ class Calibration:
     basis: str
     adapted: bool = False
 
-    def transform(self, scores: np.ndarray, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
-        """The (trials,) LLRs."""
+    def llrs(self, scorer: Scorer, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+        """The (trials,) LLRs of the scorer that it was fitted to."""
+        scores = scorer.score(enrolled, tests, pairs)
         if not (enrolled.members.measures and tests.measures):
             return within(self.scale * self.blind.transform(scores, 1 / enrolled.sizes[pairs[0]]), *self.bounds)
-        llrs = np.empty(len(scores))
+        llrs, doubt = np.empty(len(scores)), doubts(scorer, scores, enrolled, tests, pairs)
         for part, known, questioned in self._sides(enrolled, tests, pairs):
-            llrs[part] = within(
-                self.scale * self.mapping.transform(scores[part], qualities(known, questioned)), *self.bounds
-            )
-            llrs[part] *= self._support(known, questioned)
+            mapped = self.mapping.transform(scores[part], qualities(known, questioned, doubt[part]))
+            llrs[part] = within(self.scale * mapped, *self.bounds) * self._support(known, questioned)
         return llrs + 0.0
 
     def support(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:

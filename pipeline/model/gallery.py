@@ -13,6 +13,7 @@ import numpy as np
 from ...errors import InputError
 from ...evaluation import open_set_probabilities
 from ..formats.quoting import examples
+from .case import NO_SUPPORT, WEAKENED
 from .embedder import Embedded, columns
 from .gallery_file import sweep, transaction, unpack
 from .recording import Audio
@@ -138,18 +139,17 @@ class Gallery:
             )
         self.check(verifier, identifying=True)
         tests = audio if isinstance(audio, Embedded) else verifier.embed(audio, side=side, judge=True)
-        layout, answers = _layout(tests), []
+        answers = []
         for block in _blocks(iter(range(len(tests))), TESTS_AT_A_TIME):
             with transaction(self.path, "read") as database:
                 found = self._search(database, verifier, tests[block])
-                for vector, (names, llrs, counts) in zip(tests.vectors[block], found, strict=True):
+                for row, (names, llrs, counts) in zip(block, found, strict=True):
                     everybody, stranger = open_set_probabilities(np.repeat(llrs, counts)[:, None], p_stranger)
                     probabilities, rest = everybody[np.cumsum(counts) - counts, 0], float(stranger[0])
                     order = np.argsort(-llrs, kind="stable")[:top]
                     candidates = [Candidate(names[at], float(llrs[at]), float(probabilities[at])) for at in order]
-                    best, cautions = candidates[0], list(verifier.cautions)
-                    if _holds(_rows(database, best.speaker, layout)[:, : len(vector)], vector):
-                        cautions.append(ALREADY_ENROLLED)
+                    best = candidates[0]
+                    cautions = _cautions(verifier, _members(database, [best.speaker], _layout(tests))[0], tests[[row]])
                     answer = (best.speaker, best.probability) if best.probability > min_probability else (None, rest)
                     answers.append(Identification(*answer, rest, candidates, cautions))
         return answers
@@ -208,6 +208,16 @@ def clean_name(speaker: str) -> str:
     if not name or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise InputError(f"the speaker's name {name!a} is empty or is not one line of text. Give another.")
     return name
+
+
+def _cautions(verifier: Verifier, known: Embedded, test: Embedded) -> list[str]:
+    """What weakens the comparison of one test with the recordings of its best candidate."""
+    cautions = [*verifier.cautions, *[ALREADY_ENROLLED] * _holds(known.vectors, test.vectors[0])]
+    first = np.zeros(1, np.intp)
+    support = (
+        verifier.calibration.support(verifier.enroll(known), test, (first, first))[0] if verifier.calibration else 0
+    )
+    return cautions if support >= 0.95 else [*cautions, WEAKENED if support else NO_SUPPORT]
 
 
 def _require_vectors(verifier: Verifier) -> None:

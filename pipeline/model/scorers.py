@@ -66,6 +66,10 @@ class Scorer(ABC):
     def score(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
         """The (trials,) scores."""
 
+    def second_opinion(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray | None:
+        """Other scores of the same trials, which a channel misleads in other ways; None if it has none."""
+        return None
+
     @classmethod
     def fit(cls, vectors: np.ndarray, speakers: np.ndarray) -> Self:
         """A scorer trained on (count, dim) vectors and their (count,) speaker codes."""
@@ -83,11 +87,15 @@ class Scorer(ABC):
 
 @dataclass(eq=False)
 class BackendScorer(Scorer):
-    """PLDA or cosine scoring of vectors, with the rule that combines a speaker's several recordings."""
+    """PLDA or cosine scoring of vectors, with the rule that combines a speaker's several recordings.
+
+    Where the vectors are joined from several embedders, `first_dim` is the number of columns from the first.
+    """
 
     kind: ClassVar[str] = "backend"
     backend: TrainedBackend
     rule: Rule = "ivector-average"
+    first_dim: int = 0
 
     def __post_init__(self) -> None:
         self.pools = self.needs_recordings = self.rule == "pooled-session"
@@ -98,12 +106,24 @@ class BackendScorer(Scorer):
             models = enrolled.members.vectors if len(enrolled) == len(enrolled.members) else enrolled.vectors
         return self.backend.score_pairs(models, tests.vectors, *pairs, rule=self.rule)
 
+    def second_opinion(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray | None:
+        """The scores of the first embedder alone. Where they are much lower, the others may hear only a channel."""
+        if not self.first_dim:
+            return None
+
+        def alone(vectors: np.ndarray) -> np.ndarray:
+            return np.where(np.arange(vectors.shape[1]) < self.first_dim, vectors, self.backend.preprocessing.mean)
+
+        pooled = None if enrolled.pooled is None else alone(enrolled.pooled)
+        members = Embedded(alone(enrolled.members.vectors))
+        return self.score(Enrolled(members, enrolled.sizes, pooled), Embedded(alone(tests.vectors)), pairs)
+
     def state(self) -> dict[str, np.ndarray]:
-        return self.backend.state() | {"rule": np.array(self.rule)}
+        return self.backend.state() | {"rule": np.array(self.rule), "first_dim": np.array(self.first_dim)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray], embedders: Sequence[Embedder]) -> Self:
-        return cls(TrainedBackend.from_state(state), RULES[RULES.index(str(state["rule"]))])
+        return cls(TrainedBackend.from_state(state), RULES[RULES.index(str(state["rule"]))], int(state["first_dim"]))
 
 
 @dataclass(eq=False)

@@ -156,5 +156,6 @@ class Verifier:
         if pairs is None:
             models, columns = np.indices((len(enrolled), len(tests)))
             return self.score(enrolled, tests, (models.ravel(), columns.ravel())).reshape(models.shape)
-        scores = self.scorer.score(enrolled, tests, pairs)
-        return self.calibration.transform(scores, enrolled, tests, pairs) if self.calibration else scores
+        if self.calibration is None:
+            return self.scorer.score(enrolled, tests, pairs)
+        return self.calibration.llrs(self.scorer, enrolled, tests, pairs)

@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...evaluation.calibration import stored
 from ..formats.archive import nest, unnest
 from .embedder import Embedded
-from .scorers import BackendScorer, Enrolled, GmmUbmScorer, Pairs
+from .scorers import BackendScorer, Enrolled, GmmUbmScorer, Pairs, Scorer
 
 OLD = (
     "This model is from ivkit 0.1, and can be overconfident on recordings unlike its training speech. "
@@ -31,9 +31,10 @@ class CountCalibration:
     offsets: np.ndarray
     usual: list[np.ndarray]
 
-    def transform(self, scores: np.ndarray, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+    def llrs(self, scorer: Scorer, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
         """The (trials,) LLRs."""
         at, known = -1 / enrolled.sizes[pairs[0]], -1 / np.maximum(self.counts, 1)
+        scores = scorer.score(enrolled, tests, pairs)
         llrs = scores * np.interp(at, known, self.weights) + np.interp(at, known, self.offsets)
         return llrs * self.support(enrolled, tests, pairs) + 0.0
 
@@ -71,6 +72,8 @@ def migrate(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict[
 
     scorer = BackendScorer if "chain0/extractor/loadings" in arrays or "backend/mean" in arrays else GmmUbmScorer
     arrays = arrays | nest("backend", {name: np.array(facts[name]) for name in ("rule", "relevance")})
+    joined = facts["chains"] > 1 and scorer is BackendScorer
+    arrays["backend/first_dim"] = np.array(arrays["chain0/extractor/loadings"].shape[2] if joined else 0)
     for number in range(facts["chains"]):
         ubm = UBM.from_state(unnest(f"chain{number}/ubm", arrays))
         shares = ubm.mixture_.weights @ component_groups(ubm.mixture_)

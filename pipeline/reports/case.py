@@ -45,8 +45,8 @@ def write_case_report(path: str | Path, verifier: Verifier, finding: Finding, mo
         likelier = likelier if log10 >= 0 else "different speakers than if they are the same speaker"
         result = {
             "log10 of the likelihood ratio": f"{log10:+.2f}",
-            "Meaning": f"The recordings are about {float(f'{10 ** abs(log10):.2g}'):g} times as probable if they are of "
-            f"{likelier}. That is the strength of the evidence, and not the probability of either hypothesis.",
+            "Meaning": f"The recordings are about {float(f'{10 ** abs(log10):.2g}'):g} times as probable if they are "
+            f"of {likelier}. That is the strength of the evidence, not the probability of either hypothesis.",
         }
     report.add_facts("Result", result)
     report.add_facts("Hypotheses", HYPOTHESES | {"Reference population": calibration.basis})
@@ -86,7 +86,7 @@ def validation_facts(calibration: Calibration) -> dict[str, str]:
     low, high = (bound / math.log(10) for bound in calibration.bounds)
     return {
         "Trials": f"{labels.sum():,} of the same speaker and {(~labels).sum():,} of different speakers",
-        "Cllr": f"{cllr(llrs, labels):.2f} (0 is perfect and 1 says nothing; at best {min_cllr(llrs, labels):.2f} here)",
+        "Cllr": f"{cllr(llrs, labels):.2f} (0 is perfect, 1 says nothing; at best {min_cllr(llrs, labels):.2f} here)",
         "Equal error rate": f"{100 * eer(llrs, labels):.1f} %",
         "Different speakers with a ratio over 10": f"{100 * np.mean(llrs[~labels] > math.log(10)):.1f} %",
         "Bounds of log10 LR": f"{low:+.2f} to {high:+.2f}",

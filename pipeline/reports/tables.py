@@ -15,6 +15,7 @@ from ..formats.atomic import replacing
 from ..formats.sheets import write_sheet
 
 INTERVAL, PUBLISHED = "95 % interval", "published"
+LATEX_LINES, LATEX_WIDTH = 40, 100  # Past these numbers of lines and characters, a table is split or set smaller.
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -132,18 +133,28 @@ class Table:
         return "\n\n".join(filter(None, [_markdown(self.caption), grid, _markdown(self._sources(published))])) + "\n"
 
     def latex(self, published: "Table | None" = None) -> str:
-        """A `table` environment with the label `tab:NAME`. It needs the package booktabs."""
+        """A `table` environment with the label `tab:NAME`, and more if it needs more pages. It needs booktabs."""
         lines = self.lines(published)
-        header, rows = _latex(Line(list(self.columns))), [_latex(line) for line in lines[:1]]
-        for above, line in pairwise(lines):
-            rows += [r"\addlinespace[2pt]"] * (above.detail and not line.detail) + [_latex(line)]
+        wide = sum(max(map(len, column)) for column in zip(*(line.cells for line in lines), strict=True)) > LATEX_WIDTH
+        pages: list[list[str]] = [[]]
+        for above, line in pairwise([Line([]), *lines]):
+            if not line.detail and len(pages[-1]) >= LATEX_LINES:
+                pages.append([])
+            space = "\\addlinespace[2pt]\n" * (above.detail and not line.detail and bool(pages[-1]))
+            pages[-1].append(space + _latex(line, r"\tiny" if wide else r"\scriptsize"))
         title = re.sub(r"^Table \d+[:.]\s*(.)", lambda start: start[1].upper(), self.caption)  # LaTeX numbers it.
         caption = " ".join(f"{part.removesuffix('.')}." for part in (title, self._sources(published)) if part)
         label = re.sub(r"[^A-Za-z0-9]+", "-", self.name) + "-with-published" * bool(published)
         alignment = "".join("r" if right else "l" for right in self.numeric)
-        start = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption.translate(_LATEX)}}}"]
-        start += [rf"\label{{tab:{label}}}", r"\smallskip", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
-        return "\n".join([*start, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+        size = r"\footnotesize\setlength{\tabcolsep}{3pt}" if wide else r"\small"
+        heading = [rf"\caption{{{caption.translate(_LATEX)}}}", rf"\label{{tab:{label}}}"]
+        top = [r"\smallskip", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _latex(Line(list(self.columns)))]
+        text = []
+        for rows in pages:
+            text += [r"\begin{table}", rf"\centering{size}", *heading, *top, r"\midrule", *rows]
+            text += [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+            heading = [rf"\tablename~\ref{{tab:{label}}}, continued.\par"]
+        return "\n".join([*text, ""])
 
     def files(self, published: "Table | None" = None) -> list[str]:
         """The names of the files that `write` makes."""
@@ -226,10 +237,10 @@ def _counterparts(ours: Sequence[object], theirs: Sequence[object]) -> list[int 
     ]
 
 
-def _latex(line: Line) -> str:
+def _latex(line: Line, detail_size: str = "") -> str:
     cells = [cell.translate(_LATEX) for cell in line.cells]
     if line.detail:
-        cells = [cell and r"\scriptsize " + re.sub(r"(?<=\d)-(?=\d)", "--", cell) for cell in cells]
+        cells = [cell and f"{detail_size} " + re.sub(r"(?<=\d)-(?=\d)", "--", cell) for cell in cells]
     return " & ".join(cells) + r" \\"
 
 

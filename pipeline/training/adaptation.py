@@ -14,6 +14,9 @@ from ..corpora import Step, derive, read_corpus, sources
 from ..formats.digests import digest_buffers
 from ..formats.quoting import describe_faults
 from ..model.embedder import Embedded
+from ..model.files import bare_network
+from ..model.hub import names_network
+from .networks import lowest_rate
 from ..model.listed import Listed
 from ..model.reference import Reference
 from ..model.scorers import BackendScorer, Scorer
@@ -32,7 +35,7 @@ ONE_SESSION = (
 
 
 def adapt(
-    verifier: Verifier,
+    model: Verifier | str | Path,
     reference: str | Path,
     *,
     known: Sequence[Step] = (),
@@ -44,12 +47,17 @@ def adapt(
 ) -> Verifier:
     """A model for recordings like those of the corpus `reference`, which has some 20 speakers with two each.
 
+    `model` is a `Verifier`, or what `Verifier.load` takes.
     `known` and `questioned` are steps, such as `Codec(name="gsm")`, that make the reference recordings like each side
     of the case. `side` picks a channel, from 0. The back end is adapted only if cross-validation shows no loss.
     """
     corpus = read_corpus(reference, allow_commands=allow_commands)
     table = bounded_rows(corpus.utterances.with_columns(pl.col("side").fill_null(pl.lit(side, pl.Int64))), seed)
     _count_speakers(table, reference)
+    if isinstance(model, Verifier):
+        verifier = model
+    else:  # A network may be calibrated for a narrower band than it was made for.
+        verifier = Verifier(*bare_network(model, lowest_rate(table))) if names_network(model) else Verifier.load(model)
     table, sides, skipped = _embed(verifier, table, known, questioned, skip_missing, seed)
     speakers = _count_speakers(table, reference)
     cross_session = has_cross_session_targets(table) and 2 * _repeaters(table, "session") >= speakers
@@ -143,10 +151,9 @@ def _held_out(
             # As many speakers stay out for the trials within a group, or those would be scored by a better model.
             rest = ~np.isin(group, (one, other if other != one else (one + 1) % len(groups)))
             scorer = _adapted(verifier.scorer, table, sides, rest) if adapting else verifier.scorer
-            scores = replace(verifier, scorer=scorer, calibration=None).score(enrolled, sides[-1], pairs)
             reference = _reference(sides, rest)
             parts.append(
-                HeldOut.of(scores, enrolled, sides[-1], pairs, reference, speakers=speakers, group_of=group_of)
+                HeldOut.of(scorer, enrolled, sides[-1], pairs, reference, speakers=speakers, group_of=group_of)
             )
     trials = HeldOut.concat(parts)
     if trials is None or len(np.unique(trials.labels)) < 2:

@@ -93,7 +93,7 @@ def held_out_trials(system: System, scorer: Scorer) -> Iterator[HeldOut]:
         embedded = fold.embedded(tests)
         enrolled = model.enroll(embedded[np.concatenate(models)], [len(each) for each in models])
         yield HeldOut.of(
-            model.score(enrolled, embedded, pairs),
+            model.scorer,
             enrolled,
             embedded,
             pairs,

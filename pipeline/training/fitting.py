@@ -9,15 +9,15 @@ import polars as pl
 
 from ...evaluation import QualityCalibration, eer, elub_bounds
 from ..corpora import item_seed
-from ..model.calibration import FAMILIAR, Calibration, qualities, within
+from ..model.calibration import FAMILIAR, Calibration, doubts, qualities, within
 from ..model.embedder import Embedded
-from ..model.reference import Reference
-from ..model.scorers import Enrolled, Pairs
+from ..model.reference import Reference, Sides
+from ..model.scorers import Enrolled, Pairs, Scorer
 
 CLEAN, SHARED, DIFFERENT = range(3)
 """The kinds of trial: both sides as they were recorded, both in one simulated condition, or in different ones."""
 
-SHARES = (0.6, 0.3, 0.1)
+SHARES = (0.65, 0.27, 0.08)
 HARMLESS = 0.2
 """A condition weighs this much, plus the cost in bits of its strangers."""
 
@@ -34,6 +34,7 @@ class HeldOut:
     """
 
     scores: np.ndarray
+    doubts: np.ndarray
     known: np.ndarray
     questioned: np.ndarray
     speakers: np.ndarray
@@ -44,7 +45,7 @@ class HeldOut:
     @classmethod
     def of(
         cls,
-        scores: np.ndarray,
+        scorer: Scorer,
         enrolled: Enrolled,
         tests: Embedded,
         pairs: Pairs,
@@ -60,8 +61,17 @@ class HeldOut:
         known, questioned = (np.column_stack(side)[rows] for side, rows in zip(sides, pairs, strict=True))
         people = [np.array([(item_seed(name), group_of[name]) for name in names]) for names in speakers]
         codes, groups = np.stack([side[rows] for side, rows in zip(people, pairs, strict=True)]).T
-        every = np.zeros(len(scores), int)
-        return cls(scores, known, questioned, codes, groups, every + kinds, every + conditions)
+        scores, every = scorer.score(enrolled, tests, pairs), np.zeros(len(codes), int)
+        return cls(
+            scores,
+            doubts(scorer, scores, enrolled, tests, pairs),
+            known,
+            questioned,
+            codes,
+            groups,
+            every + kinds,
+            every + conditions,
+        )
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self | None:
@@ -78,7 +88,7 @@ def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapte
     scores, labels, weights = trials.scores, trials.labels, _weights(trials, np.ones(len(trials.scores)))
     if len(np.unique(labels)) < 2 or eer(scores, labels) >= 0.5:
         return None
-    measures = qualities(Sides(*trials.known.T), Sides(*trials.questioned.T))
+    measures = qualities(Sides(*trials.known.T), Sides(*trials.questioned.T), trials.doubts)
     # The more speakers and conditions there are, the more the measures may say.
     penalty = PENALTY / len(np.unique(trials.speakers[labels, 0] ^ trials.conditions[labels]))
 
@@ -106,8 +116,8 @@ def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapte
     if len(np.unique(labels[shown])) < 2:
         return None
     signs = np.where(labels, -1, 1)
-    scale = min(SCALES, key=lambda scale: np.logaddexp(0, signs * scale * llrs) @ (weights * judged))
-    low, high = elub_bounds(scale * llrs[judged], labels[judged])
+    scale = min(SCALES, key=lambda scale: np.logaddexp(0, signs * scale * llrs) @ (weights * shown))
+    low, high = elub_bounds(scale * llrs[shown], labels[shown])
     # Trials of the same two people are not independent, so a ratio cannot be larger than the number of such pairs.
     high = min(high, float(np.log1p(len(np.unique(np.sort(trials.speakers[~labels], axis=1), axis=0)))))
     sides = Sides(*np.vstack([trials.known, trials.questioned]).T)

@@ -54,7 +54,7 @@ class System:
     scorer: a subclass of `Scorer` to use in the place of the settings' one.
     """
 
-    _widths: Sequence[int] = ()  # Of the joined vectors, where their scales may differ.
+    _widths: Sequence[int] = ()  # Of each embedder's part of the vectors.
 
     def __init__(
         self,
@@ -214,8 +214,7 @@ class System:
                 self.experiment.announce("ivectors", f"{new} utterances are new or changed")
         recordings = self.usable.of(names)
         parts = [self.experiment.embed(embedder, recordings) for embedder in embedders]
-        if not all(isinstance(embedder, IVectors) for embedder in embedders):  # I-vectors all have one scale.
-            self._widths = [part.vectors.shape[1] for part in parts]
+        self._widths = [part.vectors.shape[1] for part in parts]
         conditions = columns(np.array([each.summary.read() for each in recordings]), CONDITIONS)
         return {name: row for row, name in enumerate(names)}, join(parts, conditions, ())
 
@@ -300,10 +299,13 @@ class System:
             ]
         )
         inputs = {**{f"plda.{name}": value for name, value in options.items()}, "training vectors": data}
+        widths = (
+            () if all(isinstance(each, IVectors) for each in self.embedders) else self._widths
+        )  # They have one scale.
         state = self.experiment.cached(
             "plda",
             inputs,
-            lambda: fit_joined(Backend(**options), self._widths, vectors, speakers, channels, cohort, **labels).state(),
+            lambda: fit_joined(Backend(**options), widths, vectors, speakers, channels, cohort, **labels).state(),
         )
         return Backend.from_state(state)
 
@@ -315,7 +317,8 @@ class System:
                 return self.own_scorer.fit(self.vectors(training), training["speaker"].rank("dense").to_numpy() - 1)
         if plda.scorer == "gmm-ubm":
             return GmmUbmScorer(self._ivectors, plda.relevance)
-        return BackendScorer(self.backend(training, **changes).trained_, plda.rule)
+        backend, first, *others = self.backend(training, **changes), *self._widths
+        return BackendScorer(backend.trained_, plda.rule, first if others else 0)
 
     def model(self, scorer: Scorer | None = None) -> Verifier:
         """The system as an uncalibrated `Verifier`."""

@@ -329,7 +329,7 @@ def test_unusable_files_are_listed_together_and_can_be_skipped(ivkit, copied, fo
     assert json.loads((folder / "results.json").read_text())["skipped_utterances"] == 3
     assert "running" not in ivkit(*arguments, "--missing", "skip").err
     extract = ("extract", folder / "model.npz", copied, "-o", folder / "vectors.npz")
-    assert all(str(path) in ivkit(*extract).err for path in (empty, silent, text))
+    assert all(str(path.relative_to(copied)) in ivkit(*extract).err for path in (empty, silent, text))
     assert ivkit(*extract, "--missing", "skip").status == 0
     assert len(np.load(folder / "vectors.npz")["ids"]) == 177
 

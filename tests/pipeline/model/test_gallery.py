@@ -87,7 +87,7 @@ def test_unusable_audio_enrols_nobody_unless_it_may_be_skipped(model_file, peopl
     assert ivkit("enroll", model_file, gallery, good, silent, "--speaker", "ann", "--missing", "skip").status == 0
     skipped, same = json.loads(ivkit("identify", model_file, gallery, silent, good, "--missing", "skip", "--json").out)
     assert "silence" in skipped["error"]
-    assert "very recording is enrolled" in same["cautions"][-1]
+    assert "very recording is enrolled" in " ".join(same["cautions"])
 
 
 def test_a_recording_counts_once_and_extending_equals_enrolling_at_once(model, people, tmp_path):
@@ -110,6 +110,16 @@ def test_a_large_gallery_gives_the_answers_of_scoring_everybody(model, drawn, tm
     answers = gallery.identify(model, tests)
     np.testing.assert_allclose([each.candidates[0].probability for each in answers], exact.max(axis=0), rtol=0.05)
     np.testing.assert_allclose([each.p_stranger for each in answers], stranger, rtol=0.05)
+
+
+def test_unfamiliar_speech_names_nobody_and_says_why(model, drawn, tmp_path):
+    gallery, known = Gallery(tmp_path / "g.db"), drawn(1)
+    gallery.add(model, ["ann"], known)
+    spectrum = known.measures["spectrum"]
+    measures = {**known.measures, "spectrum": spectrum + 50 * np.cos(np.arange(spectrum.shape[1]))}
+    (answer,) = gallery.identify(model, Embedded(1.1 * known.vectors, measures))
+    assert (answer.speaker, answer.probability) == (None, 0.5)
+    assert "Nothing supports" in answer.cautions[-1]
 
 
 def test_a_removed_person_leaves_no_bytes_behind(model, drawn, tmp_path):

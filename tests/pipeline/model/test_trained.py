@@ -74,9 +74,11 @@ def test_extracted_vectors_score_with_the_models_back_end(run, audio, ivkit, tmp
     ids = read_vectors(vectors).ids
     assert ids[0] == "session00/00.wav"
     (tmp_path / "trials").write_text(f"{ids[0]} {ids[5]}\n")
-    assert ivkit("backend", "score", run / "model.npz", vectors, tmp_path / "trials", tmp_path / "scores").status == 0
+    result = ivkit("backend", "score", run / "model.npz", vectors, tmp_path / "trials", tmp_path / "scores")
     llr = Verifier.load(run / "model.npz").verify([audio / "speaker000" / ids[0]], audio / "speaker000" / ids[5])
-    assert float((tmp_path / "scores").read_text().split()[2]) == pytest.approx(llr, abs=1e-3)
+    score = float((tmp_path / "scores").read_text().split()[2])
+    assert ("no quality measures" in result.out) == (suffix != "npz")
+    assert score == pytest.approx(llr, abs=1e-3) if suffix == "npz" else 0 < score < llr
 
 
 def test_the_same_speech_saved_in_other_ways_gives_nearly_the_same_ivector(run, audio, tmp_path):
