@@ -118,6 +118,11 @@ def score_trials(
     stored, named, rows = _read_with_backend(model, vectors, skip_missing, notes)
     backend = stored.backend if kaldi_length_norm else replace(stored.backend, kaldi_length_norm=False)
     verifier = _verifier(model, backend, rule, notes)
+    if verifier.calibration and not named.measures:
+        notes.append(
+            f"{vectors} holds no quality measures, so these LLRs cannot allow for each recording's length and "
+            "conditions as those of `ivkit verify` do. An .npz from `ivkit extract` holds them."
+        )
 
     models, tests = (sorted(listed[side].unique()) for side in ("model", "test"))
     wanted = models if groups is None else [name for model in models for name in groups.get(model, ())]

@@ -133,6 +133,21 @@ class TrainedBackend:
         codes = None if speakers is None else sample_cohort(as_codes(speakers, "speaker", count))
         return adapted.with_cohort(sample_cohort(vectors), codes)
 
+    def recenter(self, vectors: ArrayLike, speakers: ArrayLike) -> Self:
+        """A copy whose mean has moved towards that of (count, dim) labelled vectors of a new domain.
+
+        The mean of a few speakers is largely their own voices, so it moves only by the share of the difference that
+        chance does not explain. Unlike `adapt`, this is safe with some twenty speakers.
+        """
+        vectors = as_vectors(vectors, "adaptation vectors", self.input_dim)
+        before, codes = self.preprocessing, as_codes(speakers, "speaker", len(vectors))
+        means = np.array([vectors[codes == code].mean(axis=0) for code in np.unique(codes)])
+        offsets = (means - before.mean) @ before.projection
+        chance, shift = offsets.var(axis=0, ddof=1).sum() / len(means), np.sum(offsets.mean(axis=0) ** 2)
+        share = max(0, 1 - chance / (shift + 1e-300)) * self.center
+        mean = before.mean + share * (means.mean(axis=0) - before.mean)
+        return replace(self, preprocessing=replace(before, mean=mean), domain=None)
+
     def with_cohort(self, vectors: ArrayLike, speakers: ArrayLike | None = None) -> Self:
         """A copy that normalises scores against (count, dim) raw vectors. Their speakers are kept as numbers only."""
         cohort = self.transform(vectors, "cohort")

@@ -9,20 +9,19 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError
-from ...evaluation import min_cllr
 from ..corpora import Step, derive, read_corpus, sources
 from ..formats.digests import digest_buffers
 from ..formats.quoting import describe_faults
 from ..model.embedder import Embedded
 from ..model.files import bare_network
 from ..model.hub import names_network
-from .networks import lowest_rate
 from ..model.listed import Listed
 from ..model.reference import Reference
 from ..model.scorers import BackendScorer, Scorer
 from ..model.verifier import Verifier
 from .fitting import HeldOut, fit_calibration
 from .held_out import Pairing, bounded_rows, folds, has_cross_session_targets, models_of
+from .networks import lowest_rate
 
 GROUPS = 6
 MIN_SPEAKERS, ENOUGH_SPEAKERS = 8, 20
@@ -49,7 +48,7 @@ def adapt(
 
     `model` is a `Verifier`, or what `Verifier.load` takes.
     `known` and `questioned` are steps, such as `Codec(name="gsm")`, that make the reference recordings like each side
-    of the case. `side` picks a channel, from 0. The back end is adapted only if cross-validation shows no loss.
+    of the case. `side` picks a channel, from 0.
     """
     corpus = read_corpus(reference, allow_commands=allow_commands)
     table = bounded_rows(corpus.utterances.with_columns(pl.col("side").fill_null(pl.lit(side, pl.Int64))), seed)
@@ -63,20 +62,18 @@ def adapt(
     cross_session = has_cross_session_targets(table) and 2 * _repeaters(table, "session") >= speakers
     groups = folds(table, GROUPS, seed)
 
-    options = [False, *[True] * (isinstance(verifier.scorer, BackendScorer))]
-    trials = [_held_out(verifier, table, sides, groups, cross_session, adapting=adapting) for adapting in options]
-    adapting = min(reversed(options), key=lambda each: min_cllr(trials[each].scores, trials[each].labels))
+    trials = _held_out(verifier, table, sides, groups, cross_session)
     everyone = np.ones(table.height, bool)
     basis = f"The {table['speaker'].n_unique()} speakers of {Path(reference).resolve().name}."
     for name, steps in (("known", known), ("questioned", questioned)):
         basis += f" Simulated on the {name} side: {'; '.join(map(_in_words, steps))}." if steps else ""
     basis += " Different speakers are of the same sex." if table["sex"].count() else " Their sexes were not given."
-    calibration = fit_calibration(trials[adapting], _reference(sides, everyone), basis, adapted=True)
+    calibration = fit_calibration(trials, _reference(sides, everyone), basis, adapted=True)
     if calibration is None:
         raise InputError(f"{reference}: the model does not tell these speakers apart. Check the speaker labels.")
     cautions = [FEW.format(speakers)] * (speakers < ENOUGH_SPEAKERS) + skipped
     cautions += [ONE_SESSION] * (not (corpus.has_sessions and cross_session))
-    scorer = _adapted(verifier.scorer, table, sides, everyone) if adapting else verifier.scorer
+    scorer = _adapted(verifier.scorer, table, sides, everyone)
     return replace(verifier, scorer=scorer, calibration=calibration, cautions=cautions)
 
 
@@ -125,9 +122,10 @@ def _reference(sides: Sequence[Embedded], rows: np.ndarray) -> Reference:
 
 
 def _adapted(scorer: Scorer, table: pl.DataFrame, sides: Sequence[Embedded], rows: np.ndarray) -> Scorer:
-    assert isinstance(scorer, BackendScorer)
+    if not isinstance(scorer, BackendScorer):
+        return scorer
     vectors, speakers = np.vstack([side.vectors[rows] for side in sides]), table["speaker"].to_numpy()[rows]
-    return replace(scorer, backend=scorer.backend.adapt(vectors, speakers=np.tile(speakers, len(sides))))
+    return replace(scorer, backend=scorer.backend.recenter(vectors, np.tile(speakers, len(sides))))
 
 
 def _held_out(
@@ -136,8 +134,6 @@ def _held_out(
     sides: Sequence[Embedded],
     groups: Sequence[pl.Series],
     cross_session: bool,
-    *,
-    adapting: bool,
 ) -> HeldOut:
     """The trials between each two groups of speakers, from a model that is adapted to neither."""
     group_of = {name: number for number, group in enumerate(groups) for name in group}
@@ -150,7 +146,7 @@ def _held_out(
         if len((pairs := pairing.sample([wanted], MAX_TRIALS, 0))[0]):
             # As many speakers stay out for the trials within a group, or those would be scored by a better model.
             rest = ~np.isin(group, (one, other if other != one else (one + 1) % len(groups)))
-            scorer = _adapted(verifier.scorer, table, sides, rest) if adapting else verifier.scorer
+            scorer = _adapted(verifier.scorer, table, sides, rest)
             reference = _reference(sides, rest)
             parts.append(
                 HeldOut.of(scorer, enrolled, sides[-1], pairs, reference, speakers=speakers, group_of=group_of)
