@@ -17,7 +17,7 @@ from manual import ROOT, examples, run_examples
 from ivkit.errors import InputError
 from ivkit.features import FilterBanks, FrameFunction, FrontEnd, read_audio
 from ivkit.pipeline import FinishedRun, Pretrained, Settings, Verifier, recipe, run_system
-from ivkit.pipeline.corpora import read_corpus, sources, with_protocol, with_role, write_synthetic_corpus
+from ivkit.pipeline.corpora import read_corpus, sources, with_protocol, with_role
 
 DOCS = ROOT / "docs"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
@@ -69,11 +69,11 @@ def test_every_name_in_the_api_reference_exists_and_has_a_docstring():
     assert [each for each in documented if not each.__doc__ or each.__doc__.startswith(f"{each.__name__}(")] == []
 
 
-def test_readme_runs_on_the_files_that_it_asks_for(tmp_path, capsys):
+def test_readme_runs_on_the_files_that_it_asks_for(voices, tmp_path, capsys):
     with chdir(tmp_path):
-        paths = sorted(write_synthetic_corpus("speech", speakers=9, sessions=2, utterances=2, seconds=2).rglob("*.wav"))
-        shutil.copy(paths[0], "known.wav")
-        shutil.copy(paths[2], "questioned.wav")
+        shutil.copytree(voices, "speech", ignore=shutil.ignore_patterns("session02", "02.wav"))
+        shutil.copy("speech/speaker000/session00/00.wav", "known.wav")
+        shutil.copy("speech/speaker000/session01/00.wav", "questioned.wav")
         rng, ids = np.random.default_rng(0), [f"{speaker}-{take}" for speaker in range(30) for take in range(3)]
         np.savez("vectors.npz", ids=ids, vectors=rng.normal(0, 3, (30, 8)).repeat(3, axis=0) + rng.normal(size=(90, 8)))
         Path("utt2spk").write_text("".join(f"{name} {name[:-2]}\n" for name in ids[:60]))
@@ -81,7 +81,9 @@ def test_readme_runs_on_the_files_that_it_asks_for(tmp_path, capsys):
         Path("trials").write_text("".join(lines))
         run_examples(ROOT / "README.md")
     out = capsys.readouterr().out
-    assert "LLR" in out and "10 targets" in out and (tmp_path / "exp/tuned/report.html").exists()
+    speech_eer, vectors_eer = map(float, re.findall(r"^all +(\S+)", out, re.MULTILINE))
+    assert speech_eer < 40 and vectors_eer < 10
+    assert "\nLLR " in out and (tmp_path / "exp/tuned/report.html").exists()
 
 
 def test_a_finished_run_gives_what_its_audio_does(tmp_path, capsys):
