@@ -53,7 +53,7 @@ def noise(path: Path, snr_db: float) -> Step:
     return add
 
 
-# Nothing that a run trains or calibrates on is made like the next three.
+# Nothing that a run trains or calibrates on is made like the next four.
 
 
 def suppressor(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -79,6 +79,15 @@ def vocoder(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         made = np.asarray(signal.lfilter([1], np.r_[1, -taps], rng.normal(size=240))) * window
         result[start : start + 240] += made * frame.std() / made.std()
     return result
+
+
+def tape(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A worn tape: wow and flutter, dropouts of level, mains hum and crackle."""
+    seconds = np.arange(len(samples)) / RATE
+    wobble = 0.004 * np.sin(2 * np.pi * 1.3 * seconds) + 0.0003 * np.sin(2 * np.pi * 14 * seconds)
+    played = np.interp(seconds + wobble, seconds, samples) * (1 + 0.5 * np.sin(2 * np.pi * 3 * seconds))
+    hum = sum(np.sin(2 * np.pi * 50 * harmonic * seconds) / harmonic for harmonic in range(1, 12, 2))
+    return played + samples.std() * (0.15 * hum + 3 * rng.normal(size=len(samples)) * (rng.random(len(samples)) < 0.002))
 
 
 def joined(paths: Sequence[Path]) -> np.ndarray:
@@ -147,6 +156,7 @@ def main(data: Path, model: Verifier, wanted: Sequence[str]) -> None:
         "suppressor": (readers, [street, suppressor]),
         "loudspeaker": (readers, [loudspeaker]),
         "vocoder": (readers, [vocoder]),
+        "tape": (readers, [tape]),
         "adapted": (spellers, []),
     }
     for case in wanted or cases:
