@@ -87,7 +87,9 @@ def tape(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     wobble = 0.004 * np.sin(2 * np.pi * 1.3 * seconds) + 0.0003 * np.sin(2 * np.pi * 14 * seconds)
     played = np.interp(seconds + wobble, seconds, samples) * (1 + 0.5 * np.sin(2 * np.pi * 3 * seconds))
     hum = sum(np.sin(2 * np.pi * 50 * harmonic * seconds) / harmonic for harmonic in range(1, 12, 2))
-    return played + samples.std() * (0.15 * hum + 3 * rng.normal(size=len(samples)) * (rng.random(len(samples)) < 0.002))
+    return played + samples.std() * (
+        0.15 * hum + 3 * rng.normal(size=len(samples)) * (rng.random(len(samples)) < 0.002)
+    )
 
 
 def joined(paths: Sequence[Path]) -> np.ndarray:

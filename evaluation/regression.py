@@ -11,6 +11,8 @@ from .points import OperatingPoint
 
 _MAX_STEPS = 100
 _TOLERANCE = 1e-14
+# Where the design has a kink at the best solution, ever shorter steps gain ever less.
+_KINK_TOLERANCE = 1e-6
 
 # From a solution (terms,) to the matrix (terms, trials) that it multiplies. A linear model ignores the solution.
 Design = Callable[[np.ndarray], np.ndarray]
@@ -76,13 +78,15 @@ def _descend(
         step = np.linalg.lstsq(hessian / np.outer(scale, scale), gradient / scale, rcond=1e-12)[0] / scale
         if gradient @ step < _TOLERANCE * loss:
             break
-        for _ in range(60):
+        for halvings in range(60):  # noqa: B007
             if (attempt := evaluate(solution - step))[0] < loss:
                 break
             step /= 2
         else:
             break
-        solution, (loss, terms, z, small) = solution - step, attempt
+        gain, solution, (loss, terms, z, small) = loss - attempt[0], solution - step, attempt
+        if halvings and gain < _KINK_TOLERANCE * loss:
+            break
     return solution, False
 
 

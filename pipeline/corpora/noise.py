@@ -153,7 +153,7 @@ def _speech(talker: list[Source], sample_rate: int) -> np.ndarray:
         if sum(map(len, parts)) < length:
             with suppress(InputError):  # The run names its unusable files all at once, or was told to skip them.
                 parts.append(source.read(sample_rate))
-    return np.concatenate(parts or [talker[0].read(sample_rate)])[:length]
+    return np.concatenate(parts or [talker[0].read(sample_rate)])[:length].copy()  # Or the whole recordings stay.
 
 
 def _kept(stem: Path, make: Callable[[], np.ndarray], inputs: Sequence[Source], sample_rate: int, seed: int) -> str:

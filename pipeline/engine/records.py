@@ -1,6 +1,7 @@
 """Small JSON records that notice their own damage, and the one that remembers the digests of files."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,17 +35,31 @@ class FileDigests:
 
     def of(self, paths: Iterable[Path | str]) -> tuple[dict[Any, str], dict[Any, str]]:
         """The digest of each readable file, and what is wrong with each other one."""
-        digests, faults = {}, {}
+        digests, faults, new = {}, {}, []
         for path in paths:
             try:
-                status = Path(path).stat()
+                status = os.stat(path)  # noqa: PTH116  A Path would cost more than the call.
                 # The change time also gives away a file that was replaced with its modification time put back.
                 stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-                if self.known.get(str(path), [None])[0] != stamp:
-                    self.known[str(path)], self.changed = [stamp, digest_file(path)], True
-                digests[path] = self.known[str(path)][1]
+                earlier, digests[path] = self.known.get(str(path), (None, ""))
+                if earlier != stamp:
+                    new.append((path, stamp))
             except OSError as error:
                 faults[path] = f"{path}: {error.strerror}"
+
+        def read(start: int) -> None:
+            for path, stamp in new[start : start + 64]:
+                try:
+                    digests[path] = digest_file(path)
+                    self.known[str(path)], self.changed = [stamp, digests[path]], True
+                except OSError as error:
+                    faults[path] = f"{path}: {error.strerror}"
+                    del digests[path]
+
+        if new:
+            from ...ubm.threads import thread_map  # Late, so that `ivkit status` does not load numba.
+
+            list(thread_map(read, range(0, len(new), 64)))
         return digests, faults
 
     def save(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class Run:
         self.entries: dict[tuple[str, str], Entry] = {}
         self.file_digests = FileDigests(self.folder.cache / "digests.json")
         self._enclosing: str | None = None
+        self._scratch: list[TemporaryDirectory[str]] = []
         for name in (self.until, *self.force):
             self._place(name)
 
@@ -165,6 +167,11 @@ class Run:
             files, folder = entry.record.get("files", {}), entry.folder / "files"
             digests, _ = self.file_digests.of(entry.folder / name for name in files)
             if not files or list(digests.values()) != list(files.values()):
+                if self.dry_run:  # The later stages can be foreseen only with the files, so they are made elsewhere.
+                    self.computed.setdefault(entry.stage, []).append(entry.reason())
+                    self._scratch.append(scratch := TemporaryDirectory())
+                    write(Path(scratch.name))
+                    return Path(scratch.name)
                 with self.computing(entry):
                     for name in files:
                         (entry.folder / name).unlink(missing_ok=True)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ...evaluation import QualityCalibration, eer, elub_bounds
+from ...ubm.threads import thread_map
 from ..corpora import item_seed
 from ..model.calibration import FAMILIAR, Calibration, doubts, qualities, within
 from ..model.embedder import Embedded
@@ -108,10 +109,13 @@ def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapte
 
     llrs, judged = mapping.transform(scores, measures), np.zeros(len(scores), bool)
     groups = np.sort(trials.groups, axis=1)
-    for pair in np.unique(groups, axis=0):
+
+    def judge(pair: np.ndarray) -> None:
         rest, own = ~np.isin(groups, pair).any(axis=1), (groups == pair).all(axis=1)
         if len(np.unique(labels[rest])) == 2:
             llrs[own], judged[own] = fit(rest).transform(scores[own], measures[own]), True
+
+    list(thread_map(judge, np.unique(groups, axis=0)))
     shown = judged & (trials.kinds == CLEAN)
     if len(np.unique(labels[shown])) < 2:
         return None

@@ -26,7 +26,7 @@ from ..model.recording import Analyzer
 from ..settings import Settings
 from .experiment import Experiment, store_embedded
 from .recordings import Cached
-from .sizes import Needs, ivector_needs, require_disk, supported_sizes
+from .sizes import SPEECH_SHARES, Needs, ivector_needs, require_disk, supported_sizes, total_seconds
 from .trainers import Trainer, Usable
 
 UBM_FRAMES_IN_MEMORY = 2_000_000
@@ -44,24 +44,33 @@ class IVectorTrainer(Trainer):
     def __post_init__(self) -> None:
         self.front_ends = [self.front_end]
 
-    def sized(self, experiment: Experiment, usable: Usable | None) -> Self:
+    def sized(self, experiment: Experiment, usable: Usable) -> Self:
         if not self.fit_sizes:
             return self
-        frames, dim, utterances = 0, self.settings.features.dim, 0
-        if usable:
-            shapes, utterances = (
-                [each.shape(self.front_end) for each in usable.training("ubm")],
-                len(usable.training("extractor")),
-            )
-            frames, dim = sum(shape[0] for shape in shapes), shapes[0][1]
-        sizes = supported_sizes(self.settings, frames, dim, utterances, experiment.given)
-        if sizes and usable:
+        shapes, utterances = (
+            [each.shape(self.front_end) for each in usable.training("ubm")],
+            len(usable.training("extractor")),
+        )
+        frames = sum(shape[0] for shape in shapes)
+        if sizes := supported_sizes(self.settings, frames, shapes[0][1], utterances, experiment.given):
             chosen = " and ".join(f"{name}={size}" for name, size in sizes.items())
             experiment.note(f"{utterances:,} training utterances with {frames:,} frames of speech support {chosen}.")
         return replace(self, settings=self.settings.change(sizes), fit_sizes=False)
 
-    def needs(self, table: pl.DataFrame) -> Needs:
-        return ivector_needs(self.settings, table)
+    def needs(self, experiment: Experiment, table: pl.DataFrame) -> Needs:
+        settings, features = self.settings, self.settings.features
+        if self.fit_sizes:  # The frames are not counted yet.
+            frames = (
+                total_seconds(with_role(table, "ubm"))
+                * SPEECH_SHARES.get(features.detector, 0.9)
+                * 1000
+                / features.shift_ms
+            )
+            utterances = with_role(table, "extractor").height
+            settings = settings.change(
+                supported_sizes(settings, int(frames), features.dim, utterances, experiment.given)
+            )
+        return ivector_needs(settings, table)
 
     def work(self, table: pl.DataFrame) -> float:
         dim = 0 if self.settings.plda.scorer == "gmm-ubm" else self.settings.ivector.dim

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
-import psutil
 
 from ...errors import InputError
 from ...features import FrontEnd
@@ -14,6 +13,7 @@ from ...ivector.kernels import BATCH_UTTERANCES
 from ..corpora import durations, with_role
 from ..corpora.locations import is_frames
 from ..engine.progress import size_text
+from ..formats.memory import require_memory
 from ..model.recording import Analyzer
 from ..settings import Settings
 
@@ -23,6 +23,7 @@ PROGRAM_BYTES = 0.5e9
 VECTOR_BYTES = 32  # For each value of a vector, with the back end's float64 copies.
 ROW_BYTES = 4000  # What a run holds, and stores, about an utterance beside its arrays.
 MAX_STORED_FEATURES_BYTES = 20e9
+SPEECH_SHARES = {"vq": 0.55, "ltsd": 0.8, "energy": 0.85}
 SAMPLED_ROWS = 100
 
 
@@ -55,30 +56,31 @@ def ivector_needs(settings: Settings, table: pl.DataFrame) -> Needs:
     triangle, supervector = 2 * dim * (dim + 1), 4 * components * frame_dim
     memory = 2 * components * triangle + 3 * supervector * dim + BATCH_UTTERANCES * (triangle + 2 * supervector)
     statistics = 2 * components * (frame_dim + 3) * with_role(table, "extractor").height
-    disk = statistics + 2 * supervector * dim + (4 * dim + ROW_BYTES / 4) * table.height
+    disk = statistics + supervector * dim + (4 * dim + ROW_BYTES / 4) * table.height
     return Needs(PROGRAM_BYTES + memory + (VECTOR_BYTES * dim + ROW_BYTES) * table.height, disk)
 
 
-def cepstra_bytes(front_ends: Sequence[Analyzer], table: pl.DataFrame) -> float:
-    """The room that the cepstra of `table` take, judged from a sample of its rows."""
+def total_seconds(table: pl.DataFrame) -> float:
+    """The length of the audio in `table`, judged from a sample of its rows."""
     seconds = []
     for row in table.sample(min(table.height, SAMPLED_ROWS), seed=0).iter_slices(1):
         try:
-            seconds.extend([0] if is_frames(row["path"][0]) else durations(row))
+            seconds.extend(durations(row))
         except (InputError, OSError):
             continue  # The features stage names every unusable file at once.
+    return table.height * sum(seconds) / max(1, len(seconds))
+
+
+def cepstra_bytes(front_ends: Sequence[Analyzer], table: pl.DataFrame) -> float:
+    """The room that the cepstra of `table` take. The user's own frame features are not stored again."""
     sizes = (each if isinstance(each, FrontEnd) else FrontEnd(shift_ms=10) for each in front_ends)
     rate = sum(2 * (each.cepstra + 1) * 1000 / each.shift_ms for each in sizes)
-    return table.height * rate * sum(seconds) / max(1, len(seconds))
+    return 0 if table.is_empty() or is_frames(table["path"][0]) else rate * total_seconds(table)
 
 
-def require_memory(needed: float) -> None:
+def require_room(needs: Needs) -> None:
     """Refuse a job that this machine's memory cannot hold."""
-    if needed > (memory := psutil.virtual_memory().total):
-        raise InputError(
-            f"These sizes need about {size_text(needed)} of memory, and this machine has {size_text(memory)}. "
-            "Lower ivector.dim or ubm.components."
-        )
+    require_memory(needs.memory - PROGRAM_BYTES, "A run of these sizes", "Lower ivector.dim or ubm.components.")
 
 
 def require_disk(cache: Path, needed: float) -> None:

@@ -124,12 +124,8 @@ class System:
         rows = with_role(self._table, "ubm")
         return rows, sizes.cepstra_bytes(self._analysis.front_ends, rows)
 
-    def _needs(self, *, least: bool = False) -> sizes.Needs:
-        """With the sizes that are used; until those are known, with the most that they can be, or the `least`."""
-        trainers = vars(self).get("trainers") or [
-            each.sized(self.experiment, None) if least else each for each in self._trainers
-        ]
-        needs = [trainer.needs(self._table) for trainer in trainers]
+    def _needs(self) -> sizes.Needs:
+        needs = [each.needs(self.experiment, self._table) for each in vars(self).get("trainers", self._trainers)]
         return sizes.Needs(max(each.memory for each in needs), self._stored[1] + sum(each.disk for each in needs))
 
     @cached_property
@@ -163,7 +159,7 @@ class System:
     def trainers(self) -> list[Trainer]:
         """The trainers, with the sizes that are really used."""
         trainers = [trainer.sized(self.experiment, self.usable) for trainer in self._trainers]
-        sizes.require_memory(max(trainer.needs(self._table).memory for trainer in trainers))
+        sizes.require_room(max(trainer.needs(self.experiment, self._table) for trainer in trainers))
         return trainers
 
     @property
@@ -389,21 +385,18 @@ def prepare(*systems: System) -> None:
 
     `--until` and `--dry-run` stop the run only after every system has gone as far as it may.
     """
-    experiment, least = systems[0].experiment, [system._needs(least=True) for system in systems]
-    sizes.require_memory(max(each.memory for each in least))
+    experiment, needs = systems[0].experiment, [system._needs() for system in systems]
+    memory, disk = max(each.memory for each in needs), sum(each.disk for each in needs)
+    experiment.needs = f"needs about {size_text(memory)} of memory and {size_text(disk)} of disk"
     if not experiment.dry_run:
-        shares = (len(system._features.missing) / system._table.height for system in systems)
-        sizes.require_disk(
-            experiment.folder.cache, sum(each.disk * share for each, share in zip(least, shares, strict=True))
-        )
+        sizes.require_room(sizes.Needs(memory, disk))
+        shares = [len(system._features.missing) / system._table.height for system in systems]
+        sizes.require_disk(experiment.folder.cache, float(np.dot([each.disk for each in needs], shares)))
     for system in systems:
         system.usable  # noqa: B018  All unusable audio is named before anything is trained.
     for system in systems:
         with suppress(Stopped):
             system._embedded  # noqa: B018
-    needs = [system._needs() for system in systems]
-    memory, disk = size_text(max(each.memory for each in needs)), size_text(sum(each.disk for each in needs))
-    experiment.needs = f"needs about {memory} of memory and {disk} of disk"
     if not all("_embedded" in vars(system) for system in systems):
         raise Stopped
 

@@ -14,7 +14,7 @@ from ..model.embedder import Embedder
 from ..model.recording import Analyzer
 from .experiment import Experiment
 from .recordings import Cached
-from .sizes import Needs
+from .sizes import PROGRAM_BYTES, ROW_BYTES, Needs
 
 Names = Sequence[str] | pl.Series | pl.DataFrame
 """Utterances, by identifier or as rows of the table."""
@@ -59,13 +59,13 @@ class Trainer(ABC):
     def fit(self, experiment: Experiment, usable: Usable) -> Embedder:
         """The embedder that the rows' roles train, from the cache where it can be."""
 
-    def sized(self, experiment: Experiment, usable: Usable | None) -> Self:
-        """A trainer with the sizes that the data support, or without data the least that they can be."""
+    def sized(self, experiment: Experiment, usable: Usable) -> Self:
+        """A trainer with the sizes that the data support."""
         return self
 
-    def needs(self, table: pl.DataFrame) -> Needs:
+    def needs(self, experiment: Experiment, table: pl.DataFrame) -> Needs:
         """The memory and disk that training on `table` and embedding it take."""
-        return Needs(0, 0)
+        return Needs(PROGRAM_BYTES + 4 * ROW_BYTES * table.height, ROW_BYTES * table.height)
 
     def work(self, table: pl.DataFrame) -> float:
         """Roughly the operations of `fit` that depend on the rows with the role `extractor`; 0 if none do."""
