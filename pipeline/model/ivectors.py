@@ -82,9 +82,12 @@ class IVectors(Embedder):
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray], own: Mapping[str, Any]) -> Self:
         settings, extractor = json.loads(str(state["front_end"])) or {}, unnest("extractor", state)
-        front_end = own.get(settings["function"]) if "function" in settings else settings and FrontEnd(**settings)
+        if "function" in settings:
+            front_end = own.get(settings["function"])
+        else:
+            front_end = FrontEnd(**settings) if settings else None
         ubm = UBM.from_state(unnest("ubm", state))
-        return cls(front_end or None, ubm, IVectorExtractor.from_state(extractor) if extractor else None)
+        return cls(front_end, ubm, IVectorExtractor.from_state(extractor) if extractor else None)
 
 
 def describe(front_end: "Analyzer | None") -> dict[str, Any] | None:
