@@ -22,6 +22,7 @@ STAGES = {
     ),
     "  of which extractor training": (["extractor"], ["extractor"]),
     "back end and scores": (["plda", "scores"], ["plda", "scoring"]),
+    "calibration": (["calibration"], []),
 }
 
 
@@ -32,33 +33,48 @@ def core(data: Path, work: Path) -> Path:
     return work / "core"
 
 
-def cold_run(data: Path, folder: Path, *options: str) -> Cost:
+def cold_run(data: Path, folder: Path, *options: str, recipe: str = "baseline") -> Cost:
     shutil.rmtree(folder, ignore_errors=True)
-    return command(IVKIT, "run", "baseline", "--data", data, "--exp-dir", folder, *options)
+    return command(IVKIT, "run", recipe, "--data", data, "--exp-dir", folder, *options)
 
 
-def kaldi_figures(lists: Path, work: Path) -> dict[str, float]:
-    """Each stage's seconds and the EER. Kaldi takes an hour, so it runs once and its output is kept."""
-    kept = work / f"kaldi-{blas_setting()}.txt"
+def kaldi_figures(lists: Path, work: Path, sizes: tuple[int, int]) -> dict[str, float]:
+    """Each stage's seconds and the EER. At the large size Kaldi takes an hour, so its output is kept."""
+    kept = work / f"kaldi-{sizes[0]}-{sizes[1]}-{blas_setting()}.txt"
     if not kept.exists() and shutil.which("ivector-extract"):
-        kept.write_bytes(subprocess.check_output([HERE / "kaldi_baseline.sh", lists, work / "kaldi"]))
+        words = [HERE / "kaldi_baseline.sh", lists, work / "kaldi", *map(str, sizes)]
+        kept.write_bytes(subprocess.check_output(words))
     lines = kept.read_text().splitlines() if kept.exists() else []
     return {line.split()[0]: float(line.split()[1]) for line in lines}
+
+
+def beside(kaldi: dict[str, float], cost: Cost, folder: Path) -> None:
+    results = json.loads((folder / "results.json").read_text())
+    rows = {name: (sum(results["seconds"][stage] for stage in ours), theirs) for name, (ours, theirs) in STAGES.items()}
+    for name, (seconds, theirs) in (rows | {"whole command": (cost.seconds, ["total"])}).items():
+        other = sum(kaldi.get(stage, 0) for stage in theirs)
+        show(
+            name, f"{seconds:.1f} s" + (f"; Kaldi {other:.0f} s, {other / seconds:.1f} times as long" if other else "")
+        )
+    disk = sum(path.stat().st_size for path in (folder / "cache").rglob("*") if path.is_file())
+    show("peak memory, and the cache", f"{cost.memory_gb:.2f} GB, {disk / 1e9:.2f} GB")
+    show("EER", f"{results['eer_percent']:.2f} %" + (f"; Kaldi {kaldi['EER']:.2f} %" if kaldi else ""))
+    show("Cllr, and its minimum", f"{results['cllr']:.3f}, {results['min_cllr']:.3f}")
 
 
 def chain(data: Path, work: Path) -> None:
     """1024 components by 600 dimensions, from an empty cache."""
     lists = core(data, work)
-    kaldi, cost = kaldi_figures(lists, work), cold_run(lists, work / "chain", *LIKE_KALDI)
-    results = json.loads((work / "chain/results.json").read_text())
-    rows = {name: (sum(results["seconds"][stage] for stage in ours), theirs) for name, (ours, theirs) in STAGES.items()}
-    for name, (seconds, theirs) in (rows | {"whole command": (cost.seconds, ["total"])}).items():
-        other = sum(kaldi.get(stage, 0) for stage in theirs)
-        show(
-            name, f"{seconds:.1f} s" + (f"; Kaldi {other:.0f} s, {other / seconds:.1f} times as long" if kaldi else "")
-        )
-    show("peak memory", f"{cost.memory_gb:.2f} GB")
-    show("EER", f"{results['eer_percent']:.2f} %" + (f"; Kaldi {kaldi['EER']:.2f} %" if kaldi else ""))
+    beside(kaldi_figures(lists, work, (1024, 600)), cold_run(lists, work / "chain", *LIKE_KALDI), work / "chain")
+
+
+def small(data: Path, work: Path) -> None:
+    """256 by 100, and then `tuned` beside the same run of Kaldi."""
+    lists, sizes = core(data, work), ("--set", "ubm.components=256", "--set", "ivector.dim=100")
+    kaldi = kaldi_figures(lists, work, (256, 100))
+    beside(kaldi, cold_run(lists, work / "small-run", *LIKE_KALDI, *sizes), work / "small-run")
+    print("tuned")
+    beside(kaldi, cold_run(lists, work / "tuned-run", recipe="tuned"), work / "tuned-run")
 
 
 def exact(data: Path, work: Path) -> None:
