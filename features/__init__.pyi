@@ -31,6 +31,7 @@ from .degrade.scenes import simulate_call as simulate_call
 from .degrade.scenes import simulate_interview as simulate_interview
 from .deltas import add_deltas as add_deltas
 from .duplicates import contour as contour
+from .duplicates import distinct_recordings as distinct_recordings
 from .duplicates import same_recording as same_recording
 from .filterbanks import FilterBanks as FilterBanks
 from .front_end import Cepstra as Cepstra
