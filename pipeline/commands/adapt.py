@@ -60,7 +60,8 @@ def adapt(
     adapted = adaptation.adapt(model, reference, known=known, questioned=questioned, **options)
     adapted.save(output)
     if report:
-        write_validation_report(report, adapted, {"Model": model, "Reference": reference, "Seed": seed})
+        files = {"Adapted model": output, "Original model": model, "Reference": reference}
+        write_validation_report(report, adapted, files | {"Seed": seed})
     calibration = require_validation(adapted)
     print(f"Wrote {output}. {calibration.basis} With speakers left out in turn:")
     print(*(f"  {name}: {value}" for name, value in validation_facts(calibration).items()), sep="\n")

@@ -21,6 +21,12 @@ FAMILIAR = 2.0
 FADE = 3.0
 """Over this further distance beyond the calibration's own recordings, an LLR fades to zero."""
 
+WEAK_RATIO = 3.0
+NARROW = (
+    "The model's calibration supports only ratios from 1/{:.1f} to {:.1f}, so an LLR near 0 may only mean that it "
+    "cannot say more. Train or adapt it on more speakers."
+)
+
 
 def qualities(known: Sides, questioned: Sides, doubts: np.ndarray) -> np.ndarray:
     """(trials, k): what the slope and the offset depend on. Each measure enters as its lower and its higher side.
@@ -75,6 +81,12 @@ class Calibration:
     labels: np.ndarray
     basis: str
     adapted: bool = False
+
+    @property
+    def cautions(self) -> list[str]:
+        """What users must know about narrow bounds."""
+        low, high = np.exp(np.abs(self.bounds))
+        return [NARROW.format(low, high)] if min(low, high) < WEAK_RATIO else []
 
     def llrs(self, scorer: Scorer, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
         """The (trials,) LLRs of the scorer that it was fitted to."""

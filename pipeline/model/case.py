@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from ... import features
 from .embedder import Embedded
 from .recording import Given
 
@@ -22,6 +19,8 @@ NOT_A_RATIO = (
     "`ivkit adapt MODEL REFERENCE -o MODEL2` makes it one, from some 20 speakers recorded like yours."
 )
 SAME_RECORDING = "The test recording is also an enrolment recording, so this says nothing about the speaker."
+LEFT_OUT = "The test recording is also among the enrolment recordings. It counts once, as the test."
+REPEATED = "An enrolment recording that is given more than once counts once: {} of the {} were left out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,8 @@ class Finding:
 
     `score` is a natural-log likelihood ratio if `calibrated`, and else a similarity. `support` is 1 for recordings
     like the calibration's, and 0 where nothing supports a ratio; the score is then 0. `recordings` are the distinct
-    known ones and last the questioned one, and `embedded` has a row for each.
+    known ones and last the questioned one, and `embedded` has a row for each. `repeats` were given too, but are
+    copies of those.
     """
 
     score: float
@@ -39,19 +39,4 @@ class Finding:
     cautions: list[str]
     recordings: Sequence[Given]
     embedded: Embedded
-
-
-def first_copies(recordings: Sequence[Given], sample_rate: int) -> list[int]:
-    """For each recording, the place of the first one with the same sound, under whatever name or format."""
-    frames = [each.own_frames for each in recordings]
-    contours = [
-        features.contour(each.samples(sample_rate), sample_rate) if own is None else own
-        for each, own in zip(recordings, frames, strict=True)
-    ]
-
-    def same(first: np.ndarray, second: np.ndarray) -> bool:
-        return np.array_equal(first, second) or (
-            first.ndim == second.ndim == 1 and features.same_recording(first, second)
-        )
-
-    return [next(at for at, other in enumerate(contours) if same(other, own)) for own in contours]
+    repeats: Sequence[Given] = ()

@@ -78,6 +78,11 @@ class Recording(ABC):
             self._conditions[sample_rate] = features.measure_conditions(self.samples(sample_rate), sample_rate)
         return self._conditions[sample_rate]
 
+    def contour(self, sample_rate: int) -> np.ndarray:
+        """What `distinct_recordings` tells copies by."""
+        frames = self.own_frames
+        return features.contour(self.samples(sample_rate) if frames is None else frames, sample_rate)
+
 
 def speech_if_any(samples: np.ndarray, sample_rate: int) -> np.ndarray:
     """The samples without what is not speech; or all of them, where too little would be left to judge by."""

@@ -10,7 +10,7 @@ import numpy as np
 from ... import features
 from ...errors import InputError
 from .calibration import Calibration
-from .case import NO_SUPPORT, NOT_A_RATIO, SAME_RECORDING, WEAKENED, Finding, first_copies
+from .case import LEFT_OUT, NO_SUPPORT, NOT_A_RATIO, REPEATED, SAME_RECORDING, WEAKENED, Finding
 from .embedder import Embedded, Embedder, columns, join
 from .files import read_model, write_model
 from .recording import Audio, Given, Recording
@@ -60,19 +60,22 @@ class Verifier:
         """What `verify` gives, with the cautions that belong to it. A recording that is given twice counts once."""
         given = [*self._given(enroll, enroll_side, judge=True), *self._given([test], test_side, judge=True)]
         embedded, cautions = self._embed_all(given), list(self.cautions)
-        *firsts, test_first = first_copies(given, self.sample_rate)
-        rows = [row for row, first in enumerate(firsts) if first == row]
-        if len(rows) < len(firsts):
-            cautions.append(f"{len(firsts) - len(rows)} of the enrolment recordings repeat another, and count once.")
+        *known, questioned = (each.contour(self.sample_rate) for each in given)
+        rows = features.distinct_recordings(known)
+        cautions += [REPEATED.format(len(known) - len(rows), len(known))] * (len(rows) < len(known))
+        others = [row for row in rows if len(features.distinct_recordings([known[row], questioned])) > 1]
+        if others != rows:
+            cautions.append(LEFT_OUT if others else SAME_RECORDING)
+        rows = others or rows
         enrolled, tests = self.enroll(embedded[rows]), embedded[[-1]]
-        cautions += [SAME_RECORDING] * (test_first < len(firsts))
         pair, support = (np.zeros(1, np.intp), np.zeros(1, np.intp)), 0.0
         if self.calibration is None:
             cautions.append(NOT_A_RATIO)
         elif (support := float(self.calibration.support(enrolled, tests, pair)[0])) < 0.95:
             cautions.append(WEAKENED if support else NO_SUPPORT)
-        score, rows = float(self.score(enrolled, tests, pair)[0]), [*rows, -1]
-        return Finding(score, bool(self.calibration), support, cautions, [given[row] for row in rows], embedded[rows])
+        score, rows = float(self.score(enrolled, tests, pair)[0]), [*rows, len(known)]
+        used, repeats = [given[row] for row in rows], [each for row, each in enumerate(given) if row not in rows]
+        return Finding(score, bool(self.calibration), support, cautions, used, embedded[rows], repeats)
 
     def extract(self, audio: Sequence[Audio], *, side: int | None = None) -> np.ndarray:
         """Vectors, (recordings, dim). `side` picks a channel, from 0. All unusable recordings are named at once."""

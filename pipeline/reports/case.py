@@ -12,8 +12,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...evaluation import ScoredTrials, cllr, eer, min_cllr, plots
-from ..model.calibration import Calibration
-from ..model.case import Finding
+from ..model.calibration import FADE, Calibration
+from ..model.case import SAME_RECORDING, Finding
 from ..model.verifier import Verifier
 from .page import Report
 from .tables import Table
@@ -26,6 +26,15 @@ NOT_ADAPTED = (
     "This model was not calibrated on recordings in the conditions of this case, so the validation below does not show "
     "how it does on them. For casework, first run `ivkit adapt` on speakers who were recorded like these."
 )
+NEAR_BOUND = 0.9
+NO_RATIO = "None can be given. The notes above say why."
+METHOD = {
+    True: "Cross-validation on the reference speakers: each trial was scored and calibrated without its speakers. "
+    "It is valid only if they are not among the model's training speakers, and are not the people of the case.",
+    False: "Cross-validation on the training speakers as they were recorded: each trial was scored and calibrated "
+    "without its speakers.",
+}
+"""By whether the model is adapted."""
 
 
 def require_validation(verifier: Verifier) -> Calibration:
@@ -38,41 +47,38 @@ def require_validation(verifier: Verifier) -> Calibration:
 def write_case_report(path: str | Path, verifier: Verifier, finding: Finding, model: str | Path | None = None) -> None:
     """Write the page of a `Verifier.compare`. `model` is the verifier's file, whose digest the page then gives."""
     calibration, log10 = require_validation(verifier), finding.score / math.log(10)
+    given = bool(finding.support) and SAME_RECORDING not in finding.cautions
     report = Report("Voice comparison", [*finding.cautions, *[NOT_ADAPTED] * (not calibration.adapted)])
-    result = {"Likelihood ratio": "None can be given."}
-    if finding.support:
-        likelier = "the same speaker than if they are different speakers"
-        likelier = likelier if log10 >= 0 else "different speakers than if they are the same speaker"
-        result = {
-            "log10 of the likelihood ratio": f"{log10:+.2f}",
-            "Meaning": f"The recordings are about {float(f'{10 ** abs(log10):.2g}'):g} times as probable if they are "
-            f"of {likelier}. That is the strength of the evidence, not the probability of either hypothesis.",
-        }
-    report.add_facts("Result", result)
+    report.add_facts("Result", _result(finding.score, calibration) if given else {"Likelihood ratio": NO_RATIO})
     report.add_facts("Hypotheses", HYPOTHESES | {"Reference population": calibration.basis})
 
     sides = calibration.reference.describe(finding.embedded.measures)
     roles = ["Known"] * (len(finding.recordings) - 1) + ["Questioned"]
     rows = [
-        [role, each.name, "" if each.side is None else str(each.side), float(seconds), float(distance)]
+        [role, each.name, "all" if each.side is None else str(each.side), float(seconds), float(distance)]
         for role, each, seconds, distance in zip(roles, finding.recordings, sides.seconds, sides.unseen, strict=True)
     ]
     source = (
-        "The distance from the reference speech is in standard deviations. Up to 2 is usual, and the calibration "
-        f"reaches {calibration.reach[0]:.1f}."
+        "The distance says how unlike the reference recordings each one is in channel, noise and sounds, in standard "
+        f"deviations. Up to 2 is usual. Beyond {calibration.reach[0]:.1f} the ratio is weakened, and beyond "
+        f"{calibration.reach[0] + FADE:.1f} none is given."
     )
     report.add_table(
         Table("recordings", "Recordings", ["Role", "File", "Channel", "Speech (s)", "Distance"], rows, source)
     )
-    _add_validation(report, calibration, log10 if finding.support else None)
-    digests = {each.name: each.sha256 for each in finding.recordings} | ({str(model): _sha256(model)} if model else {})
-    report.add_facts("SHA-256 of the files", digests)
+    _add_validation(report, calibration, log10 if given else None)
+    files = zip(
+        [*roles, *["Repeat, not used"] * len(finding.repeats)], [*finding.recordings, *finding.repeats], strict=True
+    )
+    digests = [[role, each.name, each.sha256] for role, each in files]
+    digests += [["Model", str(model), _sha256(model)]] if model else []
+    report.add_table(Table("files", "Files", ["Role", "File", "SHA-256"], digests))
     _add_provenance(report, verifier, {})
     report.write(path)
 
 
 def write_validation_report(path: str | Path, verifier: Verifier, inputs: Mapping[str, object]) -> None:
-    """Write the page of an adapted model. `inputs` are what it was made from."""
+    """Write the page of an adapted model. `inputs` are what it was made from, and a file gets its digest."""
     calibration, report = require_validation(verifier), Report("Validation of an adapted model", verifier.cautions)
     report.add_facts("Hypotheses", HYPOTHESES | {"Reference population": calibration.basis})
     _add_validation(report, calibration, None)
@@ -89,22 +95,45 @@ def validation_facts(calibration: Calibration) -> dict[str, str]:
         "Cllr": f"{cllr(llrs, labels):.2f} (0 is perfect, 1 says nothing; at best {min_cllr(llrs, labels):.2f} here)",
         "Equal error rate": f"{100 * eer(llrs, labels):.1f} %",
         "Different speakers with a ratio over 10": f"{100 * np.mean(llrs[~labels] > math.log(10)):.1f} %",
+        "Same speaker with a ratio under 1/10": f"{100 * np.mean(llrs[labels] < -math.log(10)):.1f} %",
         "Bounds of log10 LR": f"{low:+.2f} to {high:+.2f}",
     }
 
 
+def _result(llr: float, calibration: Calibration) -> dict[str, str]:
+    ratio, (likelier, other) = f"{float(f'{math.exp(abs(llr)):.2g}'):,g}", ("the same speaker", "different speakers")
+    likelier, other = (likelier, other) if llr >= 0 else (other, likelier)
+    meaning = f"about {ratio} times as probable if they are of {likelier} as if they are of {other}"
+    low, high = calibration.bounds
+    result = {
+        "Likelihood ratio": ratio if llr >= 0 or ratio == "1" else f"1/{ratio}",
+        "Its log10": f"{llr / math.log(10):+.2f}",
+        "Meaning": f"The measured properties of the recordings are "
+        f"{'about equally probable under both hypotheses' if ratio == '1' else meaning}. "
+        "That is the strength of the evidence, not the probability of either hypothesis.",
+    }
+    if not NEAR_BOUND * low < llr < NEAR_BOUND * high:
+        result["Limit"] = "This is near the strongest ratio that the validation supports, and was held back for that."
+    return result
+
+
 def _add_validation(report: Report, calibration: Calibration, log10: float | None) -> None:
-    method = "No speaker of a trial helped to train, adapt or calibrate the system that judged it."
-    report.add_facts("Validation", validation_facts(calibration) | {"Method": method})
+    report.add_facts("Validation", validation_facts(calibration) | {"Method": METHOD[calibration.adapted]})
     speakers = np.zeros(len(calibration.labels), int)
     figure = plots.plot_tippett(ScoredTrials(calibration.validation, calibration.labels, speakers, speakers))
-    caption = "Tippett plot of the validation trials. Targets are same-speaker trials."
+    axes = figure.axes[0]
+    lines, names = axes.lines[:2], ["Same speaker", "Different speakers"]
     if log10 is not None:
-        axes = figure.axes[0]
-        axes.axvline(log10, color="black", linestyle="--")
+        lines, names = [*lines, axes.axvline(log10, color="black", linestyle="--")], [*names, "This case"]
         axes.set_xlim(min(axes.get_xlim()[0], log10 - 0.1), max(axes.get_xlim()[1], log10 + 0.1))
-        caption += " The dashed line is this case."
-    report.add_figure(figure, caption)
+    for legend in [*figure.legends, *filter(None, [axes.get_legend()])]:
+        legend.remove()
+    figure.legend(lines, names, loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+    report.add_figure(
+        figure,
+        "Tippett plot of the validation. Same-speaker trials left of 0, and different-speaker trials right of it, gave "
+        "misleading evidence.",
+    )
 
 
 def _add_provenance(report: Report, verifier: Verifier, inputs: Mapping[str, object]) -> None:
@@ -117,7 +146,9 @@ def _add_provenance(report: Report, verifier: Verifier, inputs: Mapping[str, obj
         settings[f"Embedder {number}"] = f"{embedder.kind} at {embedder.sample_rate} Hz {front_end}"
     state = verifier.scorer.state()
     settings["Scorer"] = " ".join(map(str, [verifier.scorer.kind, state.get("rule", ""), state.get("parameters", "")]))
-    report.add_facts("Settings", {**inputs, **settings})
+    files = {name: path for name, path in inputs.items() if isinstance(path, Path) and path.is_file()}
+    digests = {name: f"{path} (SHA-256 {_sha256(path)})" for name, path in files.items()}
+    report.add_facts("Settings", {**inputs, **digests, **settings})
 
 
 def _sha256(path: str | Path) -> str:

@@ -1,6 +1,7 @@
 """Adapting and calibrating a model on a few speakers who were recorded like the case: what `ivkit adapt` does."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations_with_replacement
 from pathlib import Path
@@ -8,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from ... import features
 from ...errors import InputError
-from ..corpora import Step, derive, read_corpus, sources
-from ..formats.digests import digest_buffers
+from ...evaluation import cllr
+from ...ubm.threads import thread_map
+from ..corpora import Step, among, derive, read_corpus, sources
 from ..formats.quoting import describe_faults
 from ..model.embedder import Embedded
 from ..model.files import bare_network
@@ -26,10 +29,17 @@ from .networks import lowest_rate
 GROUPS = 6
 MIN_SPEAKERS, ENOUGH_SPEAKERS = 8, 20
 MAX_TRIALS = 4000
+MAX_CLLR = 0.97
+"""Speaker labels that mean nothing come out just under 1 by chance."""
+
 FEW = "The model was adapted to only {} speakers with two recordings, so its LLRs are rough. Use 20 or more."
 ONE_SESSION = (
     "The reference speakers' recordings may each come from one session. If so, LLRs across sessions lean too far "
     "towards different speakers. Record each speaker on two occasions, as speaker/session/file."
+)
+NO_SEXES = (
+    "The reference speakers' sexes were not given. If they are of both, LLRs between people of one sex lean too far "
+    "towards the same speaker. Use speakers of the questioned voice's sex, or a manifest with a sex column."
 )
 
 
@@ -57,22 +67,29 @@ def adapt(
         verifier = model
     else:  # A network may be calibrated for a narrower band than it was made for.
         verifier = Verifier(*bare_network(model, lowest_rate(table))) if names_network(model) else Verifier.load(model)
-    table, sides, skipped = _embed(verifier, table, known, questioned, skip_missing, seed)
+    distinct = _distinct(table, verifier.sample_rate)
+    usable, sides = _embed(verifier, distinct, known, questioned, skip_missing, seed)
+    counts = {"repeated": table.height - distinct.height, "unusable": distinct.height - usable.height}
+    skipped = [f"{count} {cause} reference recordings were left out." for cause, count in counts.items() if count]
+    table = usable
     speakers = _count_speakers(table, reference)
     cross_session = has_cross_session_targets(table) and 2 * _repeaters(table, "session") >= speakers
     groups = folds(table, GROUPS, seed)
 
     trials = _held_out(verifier, table, sides, groups, cross_session)
     everyone = np.ones(table.height, bool)
-    basis = f"The {table['speaker'].n_unique()} speakers of {Path(reference).resolve().name}."
+    basis = f"The {table['speaker'].n_unique()} speakers in '{Path(reference).resolve().name}'."
     for name, steps in (("known", known), ("questioned", questioned)):
         basis += f" Simulated on the {name} side: {'; '.join(map(_in_words, steps))}." if steps else ""
-    basis += " Different speakers are of the same sex." if table["sex"].count() else " Their sexes were not given."
+    basis += " Different speakers are of the same sex." * bool(table["sex"].count())
     calibration = fit_calibration(trials, _reference(sides, everyone), basis, adapted=True)
-    if calibration is None:
-        raise InputError(f"{reference}: the model does not tell these speakers apart. Check the speaker labels.")
-    cautions = [FEW.format(speakers)] * (speakers < ENOUGH_SPEAKERS) + skipped
-    cautions += [ONE_SESSION] * (not (corpus.has_sessions and cross_session))
+    if calibration is None or cllr(calibration.validation, calibration.labels) > MAX_CLLR:
+        raise InputError(
+            f"{reference}: the model tells these speakers apart too badly to support any likelihood ratio. "
+            "Check the speaker labels, or add speakers."
+        )
+    cautions = [FEW.format(speakers)] * (speakers < ENOUGH_SPEAKERS) + calibration.cautions + skipped
+    cautions += [ONE_SESSION] * (not (corpus.has_sessions and cross_session)) + [NO_SEXES] * (not table["sex"].count())
     scorer = _adapted(verifier.scorer, table, sides, everyone)
     return replace(verifier, scorer=scorer, calibration=calibration, cautions=cautions)
 
@@ -90,10 +107,26 @@ def _count_speakers(table: pl.DataFrame, reference: str | Path) -> int:
     return count
 
 
+def _distinct(table: pl.DataFrame, sample_rate: int) -> pl.DataFrame:
+    """The rows without a speaker's repeats of one recording, which would make perfect same-speaker trials."""
+
+    def repeats(rows: pl.DataFrame) -> set[str]:
+        contours = {}
+        for source in sources(rows):
+            with suppress(InputError):  # Embedding names all the unusable recordings.
+                contours[source.id] = Listed(source, speech_only=True).contour(sample_rate)
+        names = list(contours)
+        return set(names) - {names[place] for place in features.distinct_recordings(list(contours.values()))}
+
+    # A copy that names its source is meant, and is never paired with it.
+    speakers = table.filter(pl.col("source").is_null()).partition_by("speaker")
+    return table.filter(~among("id", set().union(*thread_map(repeats, speakers))))
+
+
 def _embed(
     verifier: Verifier, table: pl.DataFrame, known: Sequence[Step], questioned: Sequence[Step], skip: bool, seed: int
-) -> tuple[pl.DataFrame, list[Embedded], list[str]]:
-    """The usable and distinct rows, what they give as known and as questioned recordings, and a count of the rest."""
+) -> tuple[pl.DataFrame, list[Embedded]]:
+    """The usable rows, and what they give as known and as questioned recordings."""
     chains, found, faults = {"known": known} | ({"questioned": questioned} if known or questioned else {}), [], {}
     for tag, steps in chains.items():
         copies = derive(table.with_row_index("row"), tag, *steps, seed=seed).sort("row").with_columns(id=table["id"])
@@ -104,16 +137,7 @@ def _embed(
         raise InputError(describe_faults(list(faults.values()), table.height))
     usable = np.delete(np.arange(table.height), list(faults))
     sides = [embedded[np.searchsorted(rows, usable)] for embedded, rows in found]
-    # A recording given twice would make a perfect same-speaker trial.
-    sounds = pl.Series(
-        [digest_buffers(row.round(2)) for row in sides[0].measures["spectrum"]]
-        if not table["transform"].count()
-        else usable
-    )
-    distinct = np.flatnonzero(sounds.is_first_distinct().to_numpy() | np.isnan(sides[0].measures["spectrum"][:, 0]))
-    counts = {"unusable": len(faults), "repeated": len(usable) - len(distinct)}
-    notes = [f"{count} {cause} reference recordings were left out." for cause, count in counts.items() if count]
-    return table[usable[distinct]], [side[distinct] for side in sides], notes
+    return table[usable], sides
 
 
 def _reference(sides: Sequence[Embedded], rows: np.ndarray) -> Reference:

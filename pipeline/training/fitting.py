@@ -22,6 +22,9 @@ SHARES = (0.65, 0.27, 0.08)
 HARMLESS = 0.2
 """A condition weighs this much, plus the cost in bits of its strangers."""
 
+MIN_BOUND = 0.1
+"""With a bound nearer to 0, every LLR on that side would be a silent zero."""
+
 PENALTY = 1.0
 SCALES = np.linspace(0.2, 1, 17).tolist()
 
@@ -85,7 +88,7 @@ class HeldOut:
 
 
 def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapted: bool = False) -> Calibration | None:
-    """None if the trials lack a class, or show no sign that a higher score means the same speaker."""
+    """None if the trials lack a class, or support no ratio in favour of one of the two answers."""
     scores, labels, weights = trials.scores, trials.labels, _weights(trials, np.ones(len(trials.scores)))
     if len(np.unique(labels)) < 2 or eer(scores, labels) >= 0.5:
         return None
@@ -124,6 +127,8 @@ def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapte
     low, high = elub_bounds(scale * llrs[shown], labels[shown])
     # Trials of the same two people are not independent, so a ratio cannot be larger than the number of such pairs.
     high = min(high, float(np.log1p(len(np.unique(np.sort(trials.speakers[~labels], axis=1), axis=0)))))
+    if min(-low, high) < MIN_BOUND:
+        return None
     sides = Sides(*np.vstack([trials.known, trials.questioned]).T)
     reach = max(float(np.quantile(sides.unseen, 0.99)), 2 * FAMILIAR), float(np.quantile(sides.seconds, 0.01)) + 1e-3
     validation = within(scale * llrs[shown], low, high).astype(np.float32)

@@ -13,6 +13,7 @@ from ...evaluation import Metrics
 from ..corpora import Corpus, Protocol, among, drop_utterances, overlap_notes, with_protocol, with_role, write_manifest
 from ..formats.scores import write_scores
 from ..formats.trials import write_trials
+from ..model.calibration import Calibration
 from ..model.scorers import BackendScorer
 from ..model.verifier import Verifier
 from ..reports import Report, format_metrics
@@ -24,7 +25,10 @@ from .networks import suit_network
 from .system import System, prepare
 
 SINGLE_SESSION = "The model was calibrated on single-session data, so its LLRs are overconfident across sessions."
-UNCALIBRATED = "There were too few training speakers to calibrate on, so the scores are not likelihood ratios."
+UNCALIBRATED = (
+    "The training speakers were too few, or too hard to tell apart, to calibrate on. So the scores are not likelihood "
+    "ratios."
+)
 
 
 def run_system(
@@ -57,6 +61,7 @@ def report_system(system: System, corpus: Corpus, model: Verifier, *, title: str
         cautions.append(UNCALIBRATED)
     elif not (corpus.has_sessions and has_cross_session_targets(with_role(table, "calibration"))):
         cautions.append(SINGLE_SESSION)
+    cautions += model.calibration.cautions if isinstance(model.calibration, Calibration) else []
     with experiment.stage("report"):
         chosen = model.scorer.backend.notes if isinstance(model.scorer, BackendScorer) else ()
         for note in [*cautions, *corpus.notes, *overlap_notes(table, protocol, system.digests(table)), *chosen]:

@@ -320,16 +320,18 @@ class System:
         """The system as an uncalibrated `Verifier`."""
         return Verifier(self.embedders, scorer or self.scorer(), fingerprint=self.fingerprint)
 
-    def evaluate(self, protocol: Protocol, backend: Backend | None = None, rule: Rule | None = None) -> ScoredTrials:
+    def evaluate(
+        self, protocol: Protocol, backend: Backend | None = None, rule: Rule | None = None, *, note: bool = True
+    ) -> ScoredTrials:
         """Uncalibrated scores of a protocol's trials, in order, less any that skipped utterances take with them.
 
-        The back end and the rule come from the settings by default.
+        The back end and the rule come from the settings by default. `note` tells the user that they are uncalibrated.
         """
         protocol = drop_utterances(Corpus(self._table, protocol, [], "", True), self.skipped).protocol or protocol
         scorer = BackendScorer(backend.trained_, self.settings.plda.rule) if backend else self.scorer()
         model = self.model(replace(scorer, rule=rule) if rule and isinstance(scorer, BackendScorer) else scorer)
         with self.experiment.stage("scores"):
-            self.experiment.note(UNCALIBRATED)
+            self.experiment.note(UNCALIBRATED * note)
             return self.scored(protocol, model.score(*self.trials(protocol, model)))
 
     def trials(self, protocol: Protocol, model: Verifier) -> tuple[Enrolled, Embedded, tuple[np.ndarray, np.ndarray]]:

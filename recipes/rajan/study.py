@@ -80,7 +80,7 @@ class Group:
         options = self.system.settings.plda.model_dump() | changes | ({"rule": rule} if rule else {})
         key = repr([list(plda), list(enroll), list(test), options])
         if key not in self._results:
-            scored = self.system.evaluate(self.protocol(enroll, test), self.backend(plda, **changes), rule)
+            scored = self.system.evaluate(self.protocol(enroll, test), self.backend(plda, **changes), rule, note=False)
             # Cells with the same tests share their labels and speakers, which take more memory than the scores.
             self._results[key] = self._trials.setdefault(tuple(test), scored).with_scores(scored.scores)
         return self._results[key]
