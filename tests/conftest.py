@@ -37,6 +37,25 @@ def voices(tmp_path_factory):
     return write_synthetic_corpus(tmp_path_factory.mktemp("voices"), speakers=20, sessions=3, utterances=3, seconds=2)
 
 
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory):
+    """The folder of a finished `demo`. Tests must not change its results."""
+    from ivkit.recipes.demo import demo
+
+    folder = tmp_path_factory.mktemp("demo")
+    demo.run(exp_dir=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def strangers(tmp_path_factory):
+    """Twenty synthetic speakers whom no model has heard, with one file in each of three sessions."""
+    from ivkit.pipeline.corpora import write_synthetic_corpus
+
+    folder = tmp_path_factory.mktemp("strangers")
+    return write_synthetic_corpus(folder, speakers=20, sessions=3, utterances=1, seconds=3, seed=7)
+
+
 @pytest.fixture
 def torch_device():
     """PyTorch's CPU device, or the GPU that IVKIT_TEST_DEVICE names."""

@@ -11,11 +11,14 @@ import time
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import soundfile
 
+from ivkit.errors import InputError
 from ivkit.pipeline import Folder
-from ivkit.pipeline.corpora import read_corpus, with_role
+from ivkit.pipeline.corpora import read_corpus, with_role, write_manifest
+from ivkit.pipeline.model.listed import Listed
 from ivkit.pipeline.training import ivectors, system
 from ivkit.recipes import baseline as baseline_script
 from ivkit.recipes.baseline import baseline
@@ -134,6 +137,58 @@ def test_dry_run_gives_reasons_and_writes_nothing(ivkit, voices, folder):
     assert before == {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"settings": {"plda.rule": "max-score"}}, {"settings": {"plda.lda_dim": 5}}],
+    ids=str,
+)
+def test_what_a_dry_run_calls_cached_does_not_run(rerun, capsys, options):
+    rerun(**options, dry_run=True)
+    plan = dict(line.split(": ", 1) for line in capsys.readouterr().out.splitlines() if ": " in line)
+    computed = set(rerun(**options))
+    assert plan.keys() >= ALL_STAGES
+    assert not {stage for stage, fate in plan.items() if fate == "cached"} & computed
+    assert {stage for stage, fate in plan.items() if fate.startswith("would run (")} <= computed
+    assert plan["calibration"].startswith("would run" if options else "cached")
+
+
+def test_a_refused_run_and_a_partial_one_leave_the_working_model(rerun, copied, folder, finished):
+    rerun(force=["plda"], until="plda")
+    next(copied.rglob("*.wav")).write_text("not audio")
+    with pytest.raises(InputError):
+        rerun(data=copied)
+    assert (folder / "model.npz").read_bytes() == (finished / "model.npz").read_bytes()
+    assert not (folder / "previous").exists()
+
+
+def test_a_skip_is_forgotten_once_its_cause_has_gone(rerun, folder, finished, monkeypatch):
+    def skipped(*force):
+        rerun({"data.missing": "skip"}, force=force, jobs=1)
+        return json.loads((folder / "results.json").read_text())["skipped_utterances"]
+
+    victim, read = (folder / "trials.txt").read_text().split()[1], Listed.read
+
+    def without_a_decoder(recording, rate):
+        if recording.name == victim:
+            raise InputError("no decoder")
+        return read(recording, rate)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Listed, "read", without_a_decoder)
+        assert skipped("features") == 1
+    assert skipped() == 0
+    np.testing.assert_allclose(scores(folder), scores(finished), atol=1e-3)
+
+
+def test_a_condition_called_all_does_not_replace_the_headline(rerun, voices, folder, finished, tmp_path):
+    condition = pl.when(pl.col("id").str.ends_with("00.wav")).then(pl.lit("all")).otherwise(pl.lit("rest"))
+    write_manifest(tmp_path / "voices.csv", read_corpus(voices).utterances.with_columns(condition=condition))
+    rerun(data=tmp_path / "voices.csv")
+    results = json.loads((folder / "results.json").read_text())
+    assert results["targets"] == (folder / "trials.txt").read_text().count(" target")
+    assert results["conditions"]["condition=all"]["targets"] < results["targets"]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_damaged_cache_files_are_made_again(rerun, folder, finished, seed):
     rng = random.Random(seed)
@@ -198,9 +253,10 @@ def test_a_killed_run_goes_on_to_the_same_scores(voices, finished, tmp_path):
         with subprocess.Popen(command(voices, tmp_path), stderr=subprocess.PIPE, text=True) as process:
             for line in process.stderr:
                 if line.startswith(f"{stage}: running"):
-                    time.sleep(0.02)
                     process.send_signal(how)
                 assert "Traceback" not in line
+        assert process.returncode in (-how, 128 + how), "the signal did not land"
+        assert not (tmp_path / "results.json").exists()
     baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL)
     np.testing.assert_allclose(scores(tmp_path), scores(finished), atol=1e-3)
 

@@ -13,19 +13,16 @@ from ivkit.pipeline import Verifier
 from ivkit.pipeline.formats.archive import read_arrays, write_arrays
 from ivkit.pipeline.formats.vectors import read_vectors
 from ivkit.recipes.baseline import baseline
-from ivkit.recipes.demo import demo
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    demo.run(exp_dir=folder)
-    return folder
+def run(demo_run):
+    return demo_run
 
 
 @pytest.fixture(scope="module")
 def audio(run):
-    return next((run / "cache/audio").glob("*/files"))
+    return next((run / "cache/audio").glob("*/files/speaker000")).parent
 
 
 def first_trial(folder):
