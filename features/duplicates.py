@@ -1,6 +1,6 @@
 """Telling that two signals are one recording, whatever their format, level, band or trimming."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ MIN_CORRELATION = 0.8
 MIN_OVERLAP = 0.8
 MIN_FRAMES = 40
 PIECE_FRAMES = 400
-MAX_PIECES = 12
+PIECES = 6
 MUCH_LONGER = 1.25
 
 
@@ -30,21 +30,25 @@ def contour(samples: np.ndarray, sample_rate: int) -> np.ndarray:
         edges = [round(hz * fft_size(frames.length) / sample_rate) for hz in EDGES_HZ]
         power = np.concatenate([np.add.reduceat(block, edges, axis=1)[:, :-1] for block in frames.power_spectra()])
         levels = np.log(power + 1e-2 * power.mean(axis=0) + 1e-30)
-    return levels[4:] - levels[:-4]
+    return (levels[4:] - levels[:-4]).astype(float)
 
 
 def same_recording(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether the longer of two results of `contour` holds the shorter: whole, or half of its two-second pieces.
+    """Whether the longer of two results of `contour` holds the shorter, or half of some two-second pieces of it.
 
-    The pieces find two copies that have lost different parts of their pauses.
+    The pieces also find two copies that have lost different parts of their pauses.
     """
-    short, long = sorted((first.astype(float), second.astype(float)), key=len)
+    short, long = sorted((first, second), key=len)
     if len(short) < MIN_FRAMES:
         return np.array_equal(short, long)
-    count = min(MAX_PIECES, 2 * len(short) // PIECE_FRAMES - 1)
-    starts = np.linspace(0, len(short) - PIECE_FRAMES, count).astype(int) if count > 2 else ()
-    pieces = np.array([short[start : start + PIECE_FRAMES] for start in starts])
-    return bool(_found(short[None], long)[0] or (len(pieces) and _found(pieces, long).mean() >= 0.5))
+    if len(short) < 2 * PIECE_FRAMES:
+        return _finder(long, len(short))(short)
+    holds, found = _finder(long, PIECE_FRAMES), []
+    for start in np.linspace(0, len(short) - PIECE_FRAMES, PIECES).astype(int):
+        found.append(holds(short[start : start + PIECE_FRAMES]))
+        if found.count(False) > PIECES // 2:
+            return False
+    return True
 
 
 def distinct_recordings(contours: Sequence[np.ndarray]) -> list[int]:
@@ -57,18 +61,18 @@ def distinct_recordings(contours: Sequence[np.ndarray]) -> list[int]:
     return kept
 
 
-def _found(pieces: np.ndarray, long: np.ndarray) -> np.ndarray:
-    """Whether each of (count, frames, bands) `pieces` agrees with `long` at some shift."""
-    length = pieces.shape[1]
-    long = np.pad(long, [(int((1 - MIN_OVERLAP) * length),) * 2, (0, 0)])
-    size, shifts = 1 << len(long).bit_length(), len(long) - length + 1
-    spectrum, energy = np.fft.rfft(long.T, size), np.append(0, np.cumsum(np.sum(long**2, axis=1)))
-    scale = np.sqrt(np.maximum(energy[length:] - energy[:shifts], 1e-9))
-
-    def correlation(piece: np.ndarray) -> float:
-        products = np.fft.irfft(np.sum(spectrum * np.fft.rfft(piece.T, size).conj(), axis=0))[:shifts]
-        return (products / scale).max() / (np.linalg.norm(piece) + 1e-9)
-
+def _finder(long: np.ndarray, length: int) -> Callable[[np.ndarray], bool]:
+    """A test of whether a piece of `length` frames agrees with the contour `long` at some shift."""
+    margin = int((1 - MIN_OVERLAP) * length)
+    bands = np.pad(np.ascontiguousarray(long.T), [(0, 0), (margin, margin)])
+    size, shifts = 1 << bands.shape[1].bit_length(), bands.shape[1] - length + 1
+    spectrum, energy = np.fft.rfft(bands, size), np.append(0, np.cumsum(np.sum(bands**2, axis=0), dtype=float))
+    scale = np.sqrt(np.maximum(energy[length:] - energy[:shifts], 1e-3))
     # Two people who say one short word can agree by chance, so less than a piece must agree more closely.
     least = 1 - (1 - MIN_CORRELATION) * min(1, length / PIECE_FRAMES)
-    return np.array([correlation(piece) > least for piece in pieces])
+
+    def holds(piece: np.ndarray) -> bool:
+        products = np.fft.irfft(np.sum(spectrum * np.fft.rfft(piece.T, size).conj(), axis=0))[:shifts]
+        return bool((products / scale).max() > least * np.linalg.norm(piece))
+
+    return holds

@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -53,9 +54,12 @@ class SeveralEnrolled(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words: list[str] = []
-        for word in args:
-            if words[-2:-1] == ["--enroll"] and not word.startswith("-") and not args[0].startswith("-"):
-                words.append("--enroll")
+        has_model = False
+        for before, word in pairwise(["", *args]):
+            is_value = before.startswith("-") and before != "--json" and "=" not in before
+            if not word.startswith("-") and not is_value:
+                words += ["--enroll"] * (has_model and words[-2:-1] == ["--enroll"])
+                has_model = True
             words.append(word)
         return super().parse_args(ctx, words)
 

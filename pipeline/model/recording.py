@@ -106,12 +106,16 @@ class Given(Recording):
         if self.name.lower().endswith(".npy"):
             from ..corpora.source import Clip  # Late, as the corpus readers are slow to load.
 
-            return Clip(self.name).read_frames()
-        if not isinstance(self.audio, np.ndarray) or self.audio.ndim != 2:
+            frames = Clip(self.name).read_frames()
+        elif isinstance(self.audio, np.ndarray) and self.audio.ndim == 2:
+            frames = self.audio.astype(np.float32, copy=False)
+        else:
             return None
-        if not self.audio.size or not np.isfinite(self.audio).all():
+        if not frames.size or not np.isfinite(frames).all():
             raise InputError("it is empty, or holds NaN or infinite values. Compute its features again.")
-        return self.audio.astype(np.float32, copy=False)
+        if self.judge and len(frames) > 1 and (frames == frames[0]).all():
+            raise InputError("all its frames are the same, so it holds no speech. Compute its features again.")
+        return frames
 
     @cached_property
     def _piped(self) -> bytes | None:

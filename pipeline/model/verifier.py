@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -92,8 +93,8 @@ class Verifier:
         return self._embed_all(self._given(audio, side, judge=judge))
 
     def _given(self, audio: Sequence[Audio], side: int | None, *, judge: bool) -> Iterator[Given]:
-        if isinstance(audio, Audio) or not len(audio):
-            raise InputError("Give a list of one or more recordings.")
+        if isinstance(audio, Audio) or not len(audio) or not all(isinstance(one, Audio | PathLike) for one in audio):
+            raise InputError("Give a list of one or more recordings, each a file's name or a NumPy array.")
         return (Given(one, self.sample_rate, side=side, judge=judge) for one in audio)
 
     def _embed_all(self, recordings: Iterable[Recording]) -> Embedded:

@@ -103,16 +103,20 @@ def test_a_setting_reruns_exactly_what_depends_on_it_and_going_back_is_free(reru
     assert not rerun()
 
 
-def test_new_test_audio_retrains_nothing(rerun, copied, folder):
+def test_new_test_audio_retrains_nothing(rerun, copied, folder, capsys):
     halve(copied / (folder / "trials.txt").read_text().split()[1])
-    computed = rerun(data=copied)
+    rerun(data=copied, dry_run=True)
+    plan, computed = capsys.readouterr().out, rerun(data=copied)
     assert set(computed) == {"features", "ivectors", "scores"}
+    assert all(f"{stage}: would run" in plan for stage in computed)
     assert computed["features"] == computed["ivectors"] == ["1 utterances are new or changed"]
 
 
-def test_new_training_audio_retrains(rerun, copied, folder):
+def test_new_training_audio_retrains(rerun, copied, folder, capsys):
     evaluated = (folder / "trials.txt").read_text()
     halve(next(path for path in sorted(copied.rglob("*.wav")) if path.parts[-3] not in evaluated))
+    rerun(data=copied, dry_run=True)
+    assert "cached" not in capsys.readouterr().out
     assert set(rerun(data=copied)) == ALL_STAGES
 
 

@@ -51,7 +51,8 @@ def test_pipes_give_what_their_files_give(verify, model, files, tmp_path):
         np.full(8000, np.nan),
         np.zeros((0, 60)),
         np.full((200, 60), np.nan),
-        np.ones((8000, 2)),
+        np.zeros((200, 60)),
+        np.arange(16000.0).reshape(-1, 2),
         np.ones((2, 3, 4)),
         np.array(1.0),
     ],
@@ -61,6 +62,19 @@ def test_arrays_without_speech_get_no_score(model, files, array):
     for enroll, test in ((array, files[0]), (files[0], array)):
         with pytest.raises(InputError, match="the array"):
             model.verify([enroll], test)
+
+
+def test_a_list_of_samples_is_no_recording(model, files):
+    with pytest.raises(InputError, match="NumPy array"):
+        model.verify(files[:1], [0.1] * 8000)
+
+
+def test_the_model_may_stand_anywhere_among_the_options(ivkit, verify, demo_run, files):
+    model, expected = demo_run / "model.npz", verify("--enroll", *files[:2], "--test", files[2], "--json").out
+    assert ivkit("verify", "--json", model, "--enroll", *files[:2], "--test", files[2]).out == expected
+    assert (
+        ivkit("verify", "--enroll", files[0], model, "--enroll", files[1], "--test", files[2], "--json").out == expected
+    )
 
 
 def test_several_files_may_follow_one_enroll_but_not_test(verify, files):
