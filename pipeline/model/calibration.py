@@ -12,12 +12,10 @@ from ...evaluation.quality import QualityCalibration
 from ..formats.archive import nest, unnest
 from .embedder import Embedded
 from .reference import Reference, Sides
+from .score_map import Scored, ScoreMap
 from .scorers import Enrolled, Pairs, Scorer
 
 TRIALS_AT_A_TIME = 1 << 18
-FAMILIAR = 2.0
-"""Up to this distance a recording counts as like the reference speech."""
-
 FADE = 3.0
 """Over this further distance beyond the calibration's own recordings, an LLR fades to zero."""
 
@@ -26,21 +24,6 @@ NARROW = (
     "The model's calibration supports only ratios from 1/{:.1f} to {:.1f}, so an LLR near 0 may only mean that it "
     "cannot say more. Train or adapt it on more speakers."
 )
-
-
-def qualities(known: Sides, questioned: Sides, doubts: np.ndarray) -> np.ndarray:
-    """(trials, k): what the slope and the offset depend on. Each measure enters as its lower and its higher side.
-
-    `doubts` is what the function of that name gives.
-    """
-
-    def measures(side: Sides) -> np.ndarray:
-        unusual, unseen = (np.maximum(distance - FAMILIAR, 0) for distance in (side.unusual, side.unseen))
-        distances = [np.minimum(unusual, 1), np.log1p(unusual), np.log1p(unseen)]
-        return np.array([np.log(side.seconds + 0.5), side.noise_db, *distances])
-
-    first, second = measures(known), measures(questioned)
-    return np.vstack([1 / known.recordings, doubts, np.minimum(first, second), np.maximum(first, second)]).T
 
 
 def doubts(scorer: Scorer, scores: np.ndarray, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
@@ -72,7 +55,7 @@ class Calibration:
     """
 
     reference: Reference
-    mapping: QualityCalibration
+    mapping: ScoreMap
     blind: QualityCalibration
     scale: float
     bounds: tuple[float, float]
@@ -95,7 +78,7 @@ class Calibration:
             return within(self.scale * self.blind.transform(scores, 1 / enrolled.sizes[pairs[0]]), *self.bounds)
         llrs, doubt = np.empty(len(scores)), doubts(scorer, scores, enrolled, tests, pairs)
         for part, known, questioned in self._sides(enrolled, tests, pairs):
-            mapped = self.mapping.transform(scores[part], qualities(known, questioned, doubt[part]))
+            mapped = self.mapping.transform(Scored(scores[part], known, questioned, doubt[part]))
             llrs[part] = within(self.scale * mapped, *self.bounds) * self._support(known, questioned)
         return llrs + 0.0
 
@@ -125,7 +108,8 @@ class Calibration:
         validation, labels = stored(state, "validation", 1), stored(state, "labels", 1, "b")
         if not low <= 0 <= high or seconds <= 0 or len(validation) != len(labels):
             raise InputError("the stored calibration's limits are damaged. Train it again.")
-        mapping, blind = (QualityCalibration.from_state(unnest(name, state)) for name in ("mapping", "blind"))
+        mapping = ScoreMap.from_state(unnest("mapping", state))
+        blind = QualityCalibration.from_state(unnest("blind", state))
         scale, basis = float(stored(state, "scale", 0)), str(stored(state, "basis", 0, "U"))
         reference = Reference.from_state(unnest("reference", state))
         limits, adapted = ((low, high), (distance, seconds)), bool(stored(state, "adapted", 0))

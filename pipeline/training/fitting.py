@@ -10,15 +10,16 @@ import polars as pl
 from ...evaluation import QualityCalibration, eer, elub_bounds
 from ...ubm.threads import thread_map
 from ..corpora import item_seed
-from ..model.calibration import FAMILIAR, Calibration, doubts, qualities, within
+from ..model.calibration import Calibration, doubts, within
 from ..model.embedder import Embedded
 from ..model.reference import Reference, Sides
+from ..model.score_map import FAMILIAR, Scored, ScoreMap
 from ..model.scorers import Enrolled, Pairs, Scorer
 
 CLEAN, SHARED, DIFFERENT = range(3)
 """The kinds of trial: both sides as they were recorded, both in one simulated condition, or in different ones."""
 
-SHARES = (0.65, 0.27, 0.08)
+SHARES = (0.5, 0.4, 0.1)
 HARMLESS = 0.2
 """A condition weighs this much, plus the cost in bits of its strangers."""
 
@@ -90,36 +91,37 @@ class HeldOut:
 def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapted: bool = False) -> Calibration | None:
     """None if the trials lack a class, or support no ratio in favour of one of the two answers."""
     scores, labels, weights = trials.scores, trials.labels, _weights(trials, np.ones(len(trials.scores)))
-    if len(np.unique(labels)) < 2 or eer(scores, labels) >= 0.5:
+    clean = trials.kinds == CLEAN
+    if len(np.unique(labels[clean])) < 2 or eer(scores[clean], labels[clean]) >= 0.5:
         return None
-    measures = qualities(Sides(*trials.known.T), Sides(*trials.questioned.T), trials.doubts)
+    scored = Scored(scores, Sides(*trials.known.T), Sides(*trials.questioned.T), trials.doubts)
     # The more speakers and conditions there are, the more the measures may say.
     penalty = PENALTY / len(np.unique(trials.speakers[labels, 0] ^ trials.conditions[labels]))
 
-    def fit(rows: np.ndarray | slice, columns: slice = slice(None)) -> QualityCalibration:
-        return QualityCalibration(penalty=penalty).fit(
-            scores[rows], labels[rows], measures[rows, columns], weights[rows]
-        )
+    def fit(rows: np.ndarray) -> ScoreMap:
+        return ScoreMap.fit(scored.take(rows), labels[rows], clean[rows], weights[rows], penalty)
 
     # The measures cannot tell every harmful condition from a harmless one, so the map leans towards the harmful.
-    everything, strangers = slice(None), (trials.kinds == SHARED) & ~labels
+    strangers = (trials.kinds == SHARED) & ~labels
     if strangers.any():
-        costs = np.logaddexp(0, fit(everything).transform(scores, measures)) / np.log(2)
+        measures = scored.qualities()
+        first = QualityCalibration(penalty=penalty).fit(scores, labels, measures, weights)
+        costs = np.logaddexp(0, first.transform(scores, measures)) / np.log(2)
         total, count = (np.bincount(trials.conditions, values * strangers) for values in (costs, np.ones(len(costs))))
         harm = HARMLESS + total / np.maximum(count, 1)
         weights = _weights(trials, np.where(trials.kinds == SHARED, harm[trials.conditions], 1))
-    mapping = fit(everything)
+    mapping = fit(np.arange(len(scores)))
 
-    llrs, judged = mapping.transform(scores, measures), np.zeros(len(scores), bool)
+    llrs, judged = np.zeros(len(scores)), np.zeros(len(scores), bool)
     groups = np.sort(trials.groups, axis=1)
 
     def judge(pair: np.ndarray) -> None:
         rest, own = ~np.isin(groups, pair).any(axis=1), (groups == pair).all(axis=1)
-        if len(np.unique(labels[rest])) == 2:
-            llrs[own], judged[own] = fit(rest).transform(scores[own], measures[own]), True
+        if len(np.unique(labels[rest & clean])) == 2:
+            llrs[own], judged[own] = fit(rest).transform(scored.take(own)), True
 
     list(thread_map(judge, np.unique(groups, axis=0)))
-    shown = judged & (trials.kinds == CLEAN)
+    shown = judged & clean
     if len(np.unique(labels[shown])) < 2:
         return None
     signs = np.where(labels, -1, 1)
@@ -132,7 +134,7 @@ def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapte
     sides = Sides(*np.vstack([trials.known, trials.questioned]).T)
     reach = max(float(np.quantile(sides.unseen, 0.99)), 2 * FAMILIAR), float(np.quantile(sides.seconds, 0.01)) + 1e-3
     validation = within(scale * llrs[shown], low, high).astype(np.float32)
-    blind = fit(everything, slice(1))
+    blind = QualityCalibration(penalty=penalty).fit(scores, labels, 1 / scored.known.recordings, weights)
     return Calibration(reference, mapping, blind, scale, (low, high), reach, validation, labels[shown], basis, adapted)
 
 

@@ -26,7 +26,7 @@ from ..model.recording import Analyzer
 from ..settings import Settings
 from .experiment import Experiment, store_embedded
 from .recordings import Cached
-from .sizes import SPEECH_SHARES, Needs, ivector_needs, require_disk, supported_sizes, total_seconds
+from .sizes import SPEECH_SHARES, UTTERANCES_PER_DIM, Needs, ivector_needs, require_disk, supported_sizes, total_seconds
 from .trainers import Trainer, Usable
 
 UBM_FRAMES_IN_MEMORY = 2_000_000
@@ -71,6 +71,12 @@ class IVectorTrainer(Trainer):
                 supported_sizes(settings, int(frames), features.dim, utterances, experiment.given)
             )
         return ivector_needs(settings, table)
+
+    def is_oversized(self, table: pl.DataFrame) -> bool:
+        return (
+            self.work(table) > 0
+            and with_role(table, "extractor").height < UTTERANCES_PER_DIM * self.settings.ivector.dim
+        )
 
     def work(self, table: pl.DataFrame) -> float:
         dim = 0 if self.settings.plda.scorer == "gmm-ubm" else self.settings.ivector.dim

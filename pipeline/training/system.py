@@ -47,7 +47,7 @@ class System:
 
     quality: also make the signal measures of `quality()`.
     fit_sizes: lower the sizes that the user did not set to what the training set supports.
-    set_aside: keep some speakers from an extractor that is too dear to train again for `calibrate`.
+    set_aside: keep some speakers from an extractor that is too large to train again for `calibrate`.
     front_end: a `FrameFunction` to use in the place of the settings' front end.
     more_front_ends: each gets its own UBM and extractor, and an utterance's vector is all its i-vectors joined.
     trainers: what makes the embedders, in the place of all the above.
@@ -178,7 +178,8 @@ class System:
         table = self.utterances
         heard = table.filter(among("speaker", with_role(table, "calibration")["speaker"]))
         work = [sum(trainer.work(rows) for trainer in self.trainers) for rows in (table, heard)]
-        if self._set_aside and work[0] > MAX_RETRAINED_WORK and work[1]:
+        oversized = heard["speaker"].n_unique() >= 24 and any(each.is_oversized(table) for each in self.trainers)
+        if self._set_aside and work[1] and (work[0] > MAX_RETRAINED_WORK or oversized):
             table = held_out.set_aside(table, self._settings.seed)
             count = with_role(table, "calibration")["speaker"].n_unique()
             self.experiment.note(

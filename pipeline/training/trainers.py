@@ -67,6 +67,10 @@ class Trainer(ABC):
         """The memory and disk that training on `table` and embedding it take."""
         return Needs(PROGRAM_BYTES + 4 * ROW_BYTES * table.height, ROW_BYTES * table.height)
 
+    def is_oversized(self, table: pl.DataFrame) -> bool:
+        """Whether it has so few utterances for its size that leaving some out would make quite another embedder."""
+        return False
+
     def work(self, table: pl.DataFrame) -> float:
         """Roughly the operations of `fit` that depend on the rows with the role `extractor`; 0 if none do."""
         return 0
