@@ -21,6 +21,7 @@ from .settings import Section as Section
 from .settings import Settings as Settings
 from .training.adaptation import adapt as adapt
 from .training.calibration import calibrate as calibrate
+from .training.embedding import prepare as prepare
 from .training.experiment import Experiment as Experiment
 from .training.finished import FinishedRun as FinishedRun
 from .training.papers import POOLED as POOLED
@@ -36,6 +37,5 @@ from .training.single import trainable as trainable
 from .training.sweep import sweep as sweep
 from .training.system import System as System
 from .training.system import indexed as indexed
-from .training.system import prepare as prepare
 from .training.trainers import Pretrained as Pretrained
 from .training.trainers import Trainer as Trainer

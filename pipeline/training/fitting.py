@@ -116,7 +116,7 @@ def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapte
     groups = np.sort(trials.groups, axis=1)
 
     def judge(pair: np.ndarray) -> None:
-        rest, own = ~np.isin(groups, pair).any(axis=1), (groups == pair).all(axis=1)
+        rest, own = np.isin(groups, pair).sum(axis=1) == 0, (groups == pair).all(axis=1)
         if len(np.unique(labels[rest & clean])) == 2:
             llrs[own], judged[own] = fit(rest).transform(scored.take(own)), True
 

@@ -5,8 +5,9 @@ import polars as pl
 from ...errors import InputError
 from ..corpora import NoiseBank, with_role
 from ..formats.quoting import examples
+from .embedding import prepare
 from .experiment import Experiment
-from .system import System, prepare
+from .system import System
 
 POOLED = "all"
 

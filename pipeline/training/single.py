@@ -19,10 +19,11 @@ from ..model.verifier import Verifier
 from ..reports import Report, format_metrics
 from ..settings import PldaSettings
 from .calibration import calibrate
+from .embedding import prepare
 from .experiment import Experiment
 from .held_out import has_cross_session_targets
 from .networks import suit_network
-from .system import System, prepare
+from .system import System
 
 SINGLE_SESSION = "The model was calibrated on single-session data, so its LLRs are overconfident across sessions."
 UNCALIBRATED = (

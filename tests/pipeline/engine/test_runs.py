@@ -19,7 +19,7 @@ from ivkit.errors import InputError
 from ivkit.pipeline import Folder
 from ivkit.pipeline.corpora import read_corpus, with_role, write_manifest
 from ivkit.pipeline.model.listed import Listed
-from ivkit.pipeline.training import ivectors, system
+from ivkit.pipeline.training import embedding, ivectors
 from ivkit.recipes import baseline as baseline_script
 from ivkit.recipes.baseline import baseline
 
@@ -351,7 +351,7 @@ def test_very_small_corpora_train(voices, tmp_path, speakers, repeaters):
 
 
 def test_a_large_extractor_is_trained_once_and_calibrated_on_speakers_kept_from_it(voices, tmp_path, monkeypatch):
-    monkeypatch.setattr(system, "MAX_RETRAINED_WORK", 0)
+    monkeypatch.setattr(embedding, "MAX_RETRAINED_WORK", 0)
     baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL)
     assert not [entry for entry in Folder(tmp_path).status() if entry.settings.get("step") == "extractor"]
     table = read_corpus(tmp_path / "utterances.csv").utterances
