@@ -66,7 +66,8 @@ def suppressor(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def loudspeaker(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A small, overdriven loudspeaker: soft saturation, and then three sharp resonances."""
     driven = np.tanh(samples / (2 * samples.std()))
-    return 0.15 * driven + sum(signal.lfilter(*signal.iirpeak(hertz, 6, RATE), driven) for hertz in (750, 1700, 2900))
+    peaks = [np.asarray(signal.lfilter(*signal.iirpeak(hertz, 6, RATE), driven)) for hertz in (750, 1700, 2900)]
+    return 0.15 * driven + np.sum(peaks, axis=0)
 
 
 def vocoder(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:

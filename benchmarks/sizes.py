@@ -42,7 +42,7 @@ def thinned(lists: Path, folder: Path, speaker_step: int, utterance_step: int) -
 
 
 def run(name: str, recipe: str, data: Path, work: Path, sizes: tuple[int, int] | None) -> str:
-    settings = dict(zip(("ubm.components", "ivector.dim"), sizes or (), strict=False))
+    settings = {"ubm.components": sizes[0], "ivector.dim": sizes[1]} if sizes else {}
     find_recipe(recipe).run(data=data, exp_dir=work / recipe, settings=settings)
     found = json.loads((work / recipe / "results.json").read_text())
     size = " by ".join(str(found["settings"][key]) for key in ("ubm.components", "ivector.dim"))

@@ -134,7 +134,7 @@ def tune(rng: Generator, length: int) -> np.ndarray:
 
 def band_pieces(rng: Generator, soundfont: Path, count: int, seconds: float = 8.0) -> list[np.ndarray]:
     """Random pieces for one to four General MIDI instruments, half of them with drums."""
-    from tinysoundfont import Synth
+    from tinysoundfont import Synth  # pyright: ignore[reportMissingImports]
 
     synth = Synth(samplerate=2 * RATE)
     font, pieces = synth.sfload(str(soundfont)), []
