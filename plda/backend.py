@@ -77,7 +77,9 @@ class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=No
         # Two speakers may each have a session "1".
         recordings = None if sessions is None else speakers * count + as_codes(sessions, "session", count)
 
-        chosen, report = choose(self, vectors, speakers, recordings, self._train_fold)
+        chosen, report = choose(
+            self, vectors, speakers, recordings, self._train_fold, multichannel=channels is not None
+        )
         values = self.get_params() | chosen
         trained = self._train(vectors, speakers, values["whiten"], channels)
         if cohort is None:

@@ -43,13 +43,21 @@ Trainer = Callable[[np.ndarray, np.ndarray, float], TrainedBackend]
 
 
 def choose(
-    options: Options, vectors: np.ndarray, speakers: np.ndarray, sessions: np.ndarray | None, train: Trainer
+    options: Options,
+    vectors: np.ndarray,
+    speakers: np.ndarray,
+    sessions: np.ndarray | None,
+    train: Trainer,
+    *,
+    multichannel: bool,
 ) -> tuple[dict[str, float], str]:
     """Values for the options that are "auto", and a sentence that reports them. Labels are (count,) codes."""
     names = [name for name in AUTOMATIC if getattr(options, name) == "auto"]
     given = {name: getattr(options, name) for name in AUTOMATIC if name not in names}
     if options.scorer == "cosine":
         names, given = [name for name in names if name == "whiten"], given | {"shrinkage": 0, "within_shrinkage": 0}
+    if multichannel:  # Shrinkage gives PLDA full rank, and each mix of enrolment channels costs the cube of the rank.
+        given = {"shrinkage": 0} | given
     if not names:
         return {}, ""
     speaker_count = int(speakers.max()) + 1

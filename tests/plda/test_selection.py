@@ -115,3 +115,12 @@ def test_only_a_speaker_who_stands_out_leaves_the_cohort(top):
     kept = np.sort(stranger)[-top:], np.sort(member[speakers != 3])[-top:]
     moments = cohort_moments(np.stack([stranger, member]), top, speakers)
     assert_allclose(moments.T, [(scores.mean(), scores.std()) for scores in kept])
+
+
+def test_choice_keeps_the_rank_of_a_multichannel_model():
+    channels = np.arange(len(VECTORS)) % 2
+    assert Backend(rank=4).fit(VECTORS, SPEAKERS).chosen_["shrinkage"] > 0
+    backend = Backend(rank=4).fit(VECTORS, SPEAKERS, channels)
+    assert backend.chosen_["shrinkage"] == 0
+    assert backend.trained_.plda.loading.shape[1] == 4
+    assert Backend(rank=4, shrinkage=0.5).fit(VECTORS, SPEAKERS, channels).trained_.plda.loading.shape[1] == 20
