@@ -20,6 +20,7 @@ from onnx import helper, numpy_helper
 from timing import show
 
 from ivkit.pipeline.model.network import Network
+from ivkit.ubm.threads import single_threaded_blas
 
 RATE = 16000
 STAGES = ((32, 3), (64, 4), (128, 6), (256, 3))  # The channels and residual blocks of each.
@@ -99,5 +100,6 @@ def compare(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
+    # A model limits BLAS like this around its network, whose cores idle BLAS threads would take.
+    with tempfile.TemporaryDirectory() as folder, single_threaded_blas():
         compare(Path(sys.argv[1]) if sys.argv[1:] else write_resnet34(Path(folder, "resnet34.onnx")))
