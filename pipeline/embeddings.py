@@ -10,6 +10,7 @@ import polars as pl
 
 from ..errors import InputError
 from ..plda import RULES, Preprocessing, Rule, TrainedBackend
+from ..plda.enrollment import starts_of
 from ..plda.moments import training_bytes
 from ..plda.normalization import sample_cohort
 from ..plda.validation import MAX_DIM, check_choice
@@ -180,7 +181,7 @@ def _chunks(sizes: np.ndarray, tests: int, pairs: Pairs, most: int) -> Iterator[
     if sizes.sum() + tests <= 2 * most:
         yield slice(None), np.ones(len(sizes), bool), slice(None), pairs
         return
-    blocks = (np.cumsum(sizes) - sizes) // most
+    blocks = starts_of(sizes) // most
     trial_blocks = blocks[pairs[0]]
     for block in np.unique(trial_blocks):
         trials, own = np.flatnonzero(trial_blocks == block), blocks == block

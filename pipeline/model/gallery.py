@@ -12,6 +12,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...evaluation import open_set_probabilities
+from ...plda.enrollment import starts_of
 from ..formats.quoting import examples
 from .case import NO_SUPPORT, WEAKENED
 from .embedder import Embedded, columns
@@ -145,7 +146,7 @@ class Gallery:
                 found = self._search(database, verifier, tests[block])
                 for row, (names, llrs, counts) in zip(block, found, strict=True):
                     everybody, stranger = open_set_probabilities(np.repeat(llrs, counts)[:, None], p_stranger)
-                    probabilities, rest = everybody[np.cumsum(counts) - counts, 0], float(stranger[0])
+                    probabilities, rest = everybody[starts_of(counts), 0], float(stranger[0])
                     order = np.argsort(-llrs, kind="stable")[:top]
                     candidates = [Candidate(names[at], float(llrs[at]), float(probabilities[at])) for at in order]
                     best = candidates[0]

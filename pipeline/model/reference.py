@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...evaluation.familiarity import Familiarity
+from ...plda.enrollment import starts_of
 from ..formats.archive import nest, unnest
 from .embedder import Measures
 
@@ -74,7 +75,7 @@ class Reference:
             for each in POPULATIONS
         ]
         columns = np.column_stack([seconds, np.nan_to_num(measures["levels"][:, 1]), *furthest])
-        total, *sums = np.add.reduceat(columns, np.cumsum(sizes) - sizes).T
+        total, *sums = np.add.reduceat(columns, starts_of(sizes)).T
         return Sides(sizes, total, *(column / sizes for column in sums))
 
     def state(self) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...plda import RULES, Rule, TrainedBackend
+from ...plda.enrollment import starts_of
 from .embedder import Embedded, Embedder
 from .recording import Pooled
 
@@ -36,7 +37,7 @@ class Enrolled:
     @property
     def starts(self) -> np.ndarray:
         """Each model's first row."""
-        return np.cumsum(self.sizes) - self.sizes
+        return starts_of(self.sizes)
 
     @property
     def vectors(self) -> list[np.ndarray]:
