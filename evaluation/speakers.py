@@ -8,13 +8,8 @@ def link_speakers(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarr
 
     Speakers are numbered in the order of their lowest item.
     """
-    # Importing scipy.sparse.csgraph for its connected components would make a small `ivkit eval` a quarter slower.
-    root = np.arange(count)
-    while len(first):
-        np.minimum.at(root, np.maximum(first, second), np.minimum(first, second))
-        while not np.array_equal(root, higher := root[root]):
-            root = higher
-        first, second = root[first], root[second]
-        apart = first != second
-        first, second = first[apart], second[apart]
-    return np.unique(root, return_inverse=True)[1].astype(np.int32)
+    from scipy.sparse import coo_array  # Late, as it is slow to load.
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    return connected_components(links, directed=False)[1]

@@ -9,7 +9,7 @@ from ...compiled import compiled
 from ...errors import InputError
 from ..framing import fft_size
 from ..samples import as_samples
-from .convolution import convolve, design_fir
+from .convolution import apply_fir, design_fir
 
 FilterName = Literal["g712", "p341", "irs", "mirs", "a", "psophometric", "flat", "flat-4khz"]
 FILTERS: tuple[str, ...] = get_args(FilterName)
@@ -52,7 +52,7 @@ def apply_filter(samples: np.ndarray, sample_rate: int, name: str) -> np.ndarray
         return samples
     if name == "g712" and sample_rate == 8000:
         return _fourth_order(samples, G712_NUMERATOR, G712_DENOMINATOR)
-    return convolve(samples, _taps(name, sample_rate))
+    return apply_fir(samples, _taps(name, sample_rate))
 
 
 @cache

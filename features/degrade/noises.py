@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import InputError
 from ..samples import as_sound
-from .convolution import convolve, design_fir
+from .convolution import apply_fir, design_fir
 
 PEAK = 0.5
 
@@ -30,7 +30,7 @@ def synthesize_hvac(length: int, sample_rate: int, seed: int) -> np.ndarray:
     gain_db = -rng.uniform(4, 8) * np.log2(1 + hertz / rng.uniform(60, 200))
     for center in rng.uniform(150, 2500, 3):
         gain_db += rng.uniform(2, 8) * np.exp(-(((hertz - center) / (0.2 * center)) ** 2))
-    noise = convolve(rng.standard_normal(length, np.float32), design_fir(10 ** (gain_db / 20)))
+    noise = apply_fir(rng.standard_normal(length, np.float32), design_fir(10 ** (gain_db / 20)))
     period = round(sample_rate / rng.uniform(45, 120))
     phases = 2 * np.pi * (np.outer(np.arange(period) / period, np.arange(1, 7)) + rng.random(6))
     hum = np.sin(phases) @ (rng.uniform(0.1, 0.6, 6) / np.arange(1, 7))

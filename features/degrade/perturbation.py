@@ -6,7 +6,7 @@ from ...errors import InputError
 from ..audio import resample
 from ..framing import fft_size
 from ..samples import as_samples
-from .convolution import convolve, design_fir
+from .convolution import apply_fir, design_fir
 
 KNOT_SPACING_HZ = 500
 ROOM_VOLUME_M3 = 60.0
@@ -28,7 +28,7 @@ def random_channel(samples: np.ndarray, sample_rate: int, seed: int, spread_db: 
     knots_db = np.random.default_rng(seed).normal(0, spread_db, sample_rate // (2 * KNOT_SPACING_HZ) + 1)
     positions = np.linspace(0, len(knots_db) - 1, fft_size(sample_rate // 128) + 1)
     gain_db = np.interp(positions, np.arange(len(knots_db)), knots_db)
-    return _match_peak(convolve(samples, design_fir(10 ** (gain_db / 20))), samples)
+    return _match_peak(apply_fir(samples, design_fir(10 ** (gain_db / 20))), samples)
 
 
 def limit_band(samples: np.ndarray, sample_rate: int, low_hz: float, high_hz: float, order: int = 8) -> np.ndarray:
@@ -45,7 +45,7 @@ def limit_band(samples: np.ndarray, sample_rate: int, low_hz: float, high_hz: fl
     hertz = np.linspace(0, sample_rate / 2, fft_size(sample_rate // 32) + 1).clip(1)
     below = (low_hz / hertz) ** (2 * order)
     above = (hertz / high_hz) ** (2 * order) if high_hz < sample_rate / 2 else 0
-    return convolve(as_samples(samples), design_fir(((1 + below) * (1 + above)) ** -0.5))
+    return apply_fir(as_samples(samples), design_fir(((1 + below) * (1 + above)) ** -0.5))
 
 
 def clip_peaks(samples: np.ndarray, depth_db: float) -> np.ndarray:
@@ -70,7 +70,7 @@ def reverberate(samples: np.ndarray, sample_rate: int, seed: int, rt60_s: float)
     response = rng.standard_normal(length) * np.geomspace(1, 1e-3, length)
     response *= distance_m / critical_m / np.linalg.norm(response[1:])
     response[0] = 1
-    return _match_peak(convolve(samples, response, delay=0), samples)
+    return _match_peak(apply_fir(samples, response, delay=0), samples)
 
 
 def add_echo(samples: np.ndarray, sample_rate: int, delay_ms: float, gain: float) -> np.ndarray:

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.stats import norm
 
 from ivkit.errors import InputError
@@ -93,10 +91,13 @@ def test_speakers_that_are_not_codes_are_named():
 
 
 @pytest.mark.parametrize("links", [0, 100, 250, 2000])
-def test_linked_speakers_are_the_connected_components(links):
+def test_linked_items_share_a_speaker_numbered_by_the_lowest_item(links):
     first, second = np.random.default_rng(links).integers(300, size=(2, links))
-    _, expected = connected_components(coo_array((np.ones(links), (first, second)), (300, 300)), directed=False)
-    np.testing.assert_array_equal(link_speakers(300, first, second), expected)
+    lowest = np.arange(300)
+    for pair in zip(first, second, strict=True):
+        joined = lowest[list(pair)]
+        lowest[lowest == joined.max()] = joined.min()
+    np.testing.assert_array_equal(link_speakers(300, first, second), np.unique(lowest, return_inverse=True)[1])
 
 
 def test_costs_are_compared_at_their_operating_point():

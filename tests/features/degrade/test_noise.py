@@ -18,7 +18,7 @@ from ivkit.features import (
     synthesize_hvac,
     synthesize_utterance,
 )
-from ivkit.features.degrade.convolution import convolve
+from ivkit.features.degrade.convolution import apply_fir
 
 # Hz, then dB for G.712, P.341, IRS, MIRS and A in FaNT, and the ITU's psophometric filter.
 MEASURED = np.array(
@@ -133,10 +133,10 @@ def test_fir_filters_add_no_delay(name):
 
 
 @pytest.mark.parametrize(("count", "taps", "delay"), [(1, 5, 2), (100, 301, 150), (300000, 65, 0), (7777, 1025, 512)])
-def test_block_convolution_equals_direct_convolution(count, taps, delay):
+def test_fir_filter_equals_direct_convolution_less_its_delay(count, taps, delay):
     rng = np.random.default_rng(count)
     x, h = rng.normal(size=count), rng.normal(size=taps) / taps
-    np.testing.assert_allclose(convolve(x, h, delay), np.convolve(x, h)[delay : delay + count], atol=1e-5)
+    np.testing.assert_allclose(apply_fir(x, h, delay), np.convolve(x, h)[delay : delay + count], atol=1e-5)
 
 
 def test_mixture_matches_fant(data):
