@@ -66,7 +66,7 @@ class GroupedCalibration(Estimator):
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
         names = stored(state, "cells", 1, "U").tolist()
         columns = {
-            key: stored(state, key, 1 + (key == "weights")) for key in ("prior", "weights", "offset", "separable")
+            key: stored(state, key, 2 if key == "weights" else 1) for key in ("prior", "weights", "offset", "separable")
         }
         try:
             cells = [tuple(map(str, json.loads(name))) for name in names]

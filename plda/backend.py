@@ -144,7 +144,7 @@ class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=No
         if not reset:
             check_is_fitted(self)
         dtype = np.float32 if getattr(vectors, "dtype", None) in ("f2", "f4") else np.float64
-        checks = {"dtype": dtype, "ensure_all_finite": False, "ensure_min_samples": 2 * reset}
+        checks = {"dtype": dtype, "ensure_all_finite": False, "ensure_min_samples": 2 if reset else 0}
         try:
             array = np.asarray(validate_data(self, vectors, reset=reset, **checks))
         except ValueError as error:

@@ -144,7 +144,7 @@ class TrainedBackend:
         means = np.array([vectors[codes == code].mean(axis=0) for code in np.unique(codes)])
         offsets = (means - before.mean) @ before.projection
         chance, shift = offsets.var(axis=0, ddof=1).sum() / len(means), np.sum(offsets.mean(axis=0) ** 2)
-        share = max(0, 1 - chance / (shift + 1e-300)) * self.center
+        share = max(0, 1 - chance / (shift + 1e-300)) if self.center else 0
         mean = before.mean + share * (means.mean(axis=0) - before.mean)
         return replace(self, preprocessing=replace(before, mean=mean), domain=None)
 

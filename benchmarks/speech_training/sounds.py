@@ -149,7 +149,10 @@ def band_pieces(rng: Generator, soundfont: Path, count: int, seconds: float = 8.
             for channel, root, notes, busy in parts:
                 if not blocks or rng.random() < busy:
                     synth.notes_off(channel)
-                    for degree in rng.integers(10) + 2 * np.arange(notes * (not blocks or rng.random() < 0.9)):
+                    lowest = rng.integers(10)
+                    if blocks and rng.random() >= 0.9:  # A rest.
+                        continue
+                    for degree in lowest + 2 * np.arange(notes):
                         key = root + 12 * (degree // len(scale)) + scale[degree % len(scale)]
                         synth.noteon(channel, int(key), int(rng.integers(60, 120)))
             for drum in drums[rng.random(len(drums)) < 0.3]:
@@ -169,7 +172,8 @@ def _timbre(rng: Generator, pure_share: float) -> np.ndarray:
     """The amplitudes of a note's partials."""
     count = 1 if rng.random() < pure_share else int(spread(rng, 2, 20))
     amplitudes = rng.lognormal(0, rng.uniform(0, 0.7), count) / np.arange(1, count + 1) ** rng.uniform(0.3, 2)
-    amplitudes[1::2] *= rng.random() < 0.8
+    if rng.random() >= 0.8:
+        amplitudes[1::2] = 0
     return amplitudes
 
 
