@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..ubm import UBM, Statistics, run_em
 from ..ubm.devices import Array, open_device
 from ..ubm.em import Sums
-from ..ubm.estimator import Estimator
+from ..ubm.transformer import UtteranceTransformer
 from . import exact, subspace
 from .kernels import Kernels, kernels_on
 
@@ -20,7 +20,7 @@ MAX_DIM = 2000
 _working_lock = threading.Lock()
 
 
-class IVectorExtractor(Estimator):
+class IVectorExtractor(UtteranceTransformer):
     """The total-variability model: maps Baum-Welch statistics to vectors of `dim`.
 
     Of the `iterations` of EM, the last `exact_iterations` are exact, with minimum divergence, and the earlier ones are

@@ -1,5 +1,5 @@
 from .backend import Backend as Backend
-from .conditions import ConditionDetector as ConditionDetector
+from .condition_detector import ConditionDetector as ConditionDetector
 from .enrollment import RULES as RULES
 from .enrollment import Rule as Rule
 from .model import PLDA as PLDA

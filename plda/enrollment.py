@@ -23,7 +23,7 @@ EFFECTIVE_COUNT = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Enrolled:
+class EnrollmentGroups:
     """Groups of vectors, each scored as a whole. A model is one group, or one per vector if scores are combined."""
 
     counts: np.ndarray  # (groups, channels)
@@ -60,7 +60,7 @@ def stack_channels(labels: Sequence[ArrayLike] | np.ndarray, sizes: np.ndarray, 
 
 def enroll(
     vectors: np.ndarray, weights: np.ndarray, types: np.ndarray, sizes: np.ndarray, rule: Rule, *, renormalize: bool
-) -> Enrolled:
+) -> EnrollmentGroups:
     """Apply `rule` to (count, dim) preprocessed vectors with (count, channels) weights and (count,) channel types.
 
     `renormalize` gives each averaged vector the mean length of its members.
@@ -78,9 +78,9 @@ def enroll(
         weights = weights * (EFFECTIVE_COUNT / np.bincount(cells)[cells, None])
     weighted = weights[:, :, None] * vectors[:, None, :]
     if rule in ("score-average", "max-score") or sizes.max() == 1:
-        return Enrolled(weights, weighted, sizes, rule)
+        return EnrollmentGroups(weights, weighted, sizes, rule)
     starts = starts_of(sizes)
     sums = np.add.reduceat(weighted, starts)
     if renormalize and rule == "ivector-average":
         sums *= (np.add.reduceat(lengths(vectors), starts) / sizes / lengths(sums.sum(axis=1)))[:, None, None]
-    return Enrolled(np.add.reduceat(weights, starts), sums, np.ones_like(sizes), rule)
+    return EnrollmentGroups(np.add.reduceat(weights, starts), sums, np.ones_like(sizes), rule)

@@ -12,17 +12,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from .enrollment import Enrolled, starts_of
+from .enrollment import EnrollmentGroups, starts_of
 from .model import PLDA
 from .preprocessing import unit_length
 from .tiles import Index, Tile
 
 
-def cosine_tile(enrolled: Enrolled, tests: np.ndarray) -> Tile:
+def cosine_tile(enrolled: EnrollmentGroups, tests: np.ndarray) -> Tile:
     return _product_tile(unit_length(enrolled.sums[:, 0]), unit_length(tests), enrolled)
 
 
-def plda_tile(model: PLDA, enrolled: Enrolled, tests: np.ndarray) -> Tile:
+def plda_tile(model: PLDA, enrolled: EnrollmentGroups, tests: np.ndarray) -> Tile:
     """Plain PLDA, where A is a count times diag(psi): one product, whatever the mix of counts."""
     psi = model.space.psi
     counts, kinds = np.unique(enrolled.counts[:, 0], return_inverse=True)
@@ -36,7 +36,7 @@ def plda_tile(model: PLDA, enrolled: Enrolled, tests: np.ndarray) -> Tile:
     return _product_tile(left, np.column_stack([test_linear, test_terms, np.ones(len(tests))]), enrolled)
 
 
-def kaldi_plda_tile(model: PLDA, enrolled: Enrolled, tests: np.ndarray) -> Tile:
+def kaldi_plda_tile(model: PLDA, enrolled: EnrollmentGroups, tests: np.ndarray) -> Tile:
     """Plain PLDA after the length normalisation inside ivector-plda-scoring.
 
     The mean of n vectors is scaled to the Mahalanobis length that the model expects of such a mean.
@@ -51,7 +51,9 @@ def kaldi_plda_tile(model: PLDA, enrolled: Enrolled, tests: np.ndarray) -> Tile:
     return plda_tile(model, replace(enrolled, sums=sums[:, None]), normalize(tests, 1))
 
 
-def multichannel_tile(model: PLDA, enrolled: Enrolled, tests: np.ndarray, test_weights: np.ndarray | None) -> Tile:
+def multichannel_tile(
+    model: PLDA, enrolled: EnrollmentGroups, tests: np.ndarray, test_weights: np.ndarray | None
+) -> Tile:
     """Multi-channel PLDA, with each test's channel summed out under its (tests, channels) prior weights.
 
     That takes one factorisation per channel and distinct row of enrolment counts, not one per trial.
@@ -96,7 +98,7 @@ def _evidence(precision: np.ndarray, linear: np.ndarray) -> np.ndarray:
     return (np.vecdot(np.linalg.solve(precision, linear.T).T, linear) - np.linalg.slogdet(precision).logabsdet) / 2
 
 
-def _product_tile(left: np.ndarray, right: np.ndarray, enrolled: Enrolled) -> Tile:
+def _product_tile(left: np.ndarray, right: np.ndarray, enrolled: EnrollmentGroups) -> Tile:
     """Scores that are `left @ right.T`, with a row of `left` for each group."""
     if enrolled.rule == "score-average":  # The mean of products is the product with the mean.
         left = np.add.reduceat(left, starts_of(enrolled.sizes)) / enrolled.sizes[:, None]
@@ -104,7 +106,7 @@ def _product_tile(left: np.ndarray, right: np.ndarray, enrolled: Enrolled) -> Ti
     return _combine_groups(lambda rows, columns: left[rows] @ right[columns].T, enrolled)
 
 
-def _combine_groups(tile: Tile, enrolled: Enrolled) -> Tile:
+def _combine_groups(tile: Tile, enrolled: EnrollmentGroups) -> Tile:
     """From scores of groups to scores of models: the maximum or the mean over each model's groups."""
     if enrolled.sizes.max() == 1:
         return tile

@@ -11,7 +11,7 @@ from ..errors import InputError
 from .adaptation import adapt_plda
 from .channels import MAX_CHANNELS, channel_types, channel_weights
 from .domain import Domain
-from .enrollment import Enrolled, Rule, enroll, stack_channels, stack_enrollments, starts_of
+from .enrollment import EnrollmentGroups, Rule, enroll, stack_channels, stack_enrollments, starts_of
 from .model import PLDA
 from .normalization import normalized_tile, sample_cohort
 from .options import AUTOMATIC
@@ -213,7 +213,7 @@ class TrainedBackend:
             tile = normalized_tile(tile, to_cohort, from_cohort, enrolled.sizes, len(tests), top, self.cohort_speakers)
         return tile, enrolled.sizes
 
-    def _raw_tile(self, enrolled: Enrolled, tests: np.ndarray, test_weights: np.ndarray | None) -> Tile:
+    def _raw_tile(self, enrolled: EnrollmentGroups, tests: np.ndarray, test_weights: np.ndarray | None) -> Tile:
         if self.plda is None:
             return cosine_tile(enrolled, tests)
         if self.plda.channels > 1:

@@ -11,10 +11,10 @@ from ..errors import InputError
 from .devices import open_device
 from .diagonal import DiagonalMixture
 from .em import Sums, add_sums, run_em
-from .estimator import Estimator
 from .full import FullMixture, Mixture
 from .kernels import CHUNK_FRAMES, frame_kernels
 from .statistics import Statistics, collect
+from .transformer import UtteranceTransformer
 
 MAX_COMPONENTS = 16384
 MIN_FRAMES_PER_COMPONENT = 25
@@ -28,7 +28,7 @@ STARVED = 0.02
 """A component with less than this share of the average weight is replaced by half of a heavy one."""
 
 
-class UBM(Estimator):
+class UBM(UtteranceTransformer):
     """A Gaussian mixture over frames, and the source of Baum-Welch statistics.
 
     The mixture doubles until it has `components`, then trains for `iterations`, and for three more with full

@@ -1,4 +1,4 @@
-"""scikit-learn's estimator interface, without the half second that importing scikit-learn takes."""
+"""scikit-learn's transformer interface, without the half second that importing scikit-learn takes."""
 
 import inspect
 from typing import Any, Self
@@ -6,14 +6,14 @@ from typing import Any, Self
 from ..errors import InputError
 
 
-class Estimator:
-    """A transformer whose settings are its constructor's arguments, for `clone`, pipelines and searches."""
+class UtteranceTransformer:
+    """A model of utterances whose settings are its constructor's arguments, for `clone`, pipelines and searches."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings by name. With `deep`, also those of a model among them, as `ubm__components`."""
         params = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
         for name, value in list(params.items()):
-            if deep and isinstance(value, Estimator):
+            if deep and isinstance(value, UtteranceTransformer):
                 params |= {f"{name}__{inner}": setting for inner, setting in value.get_params().items()}
         return params
 
