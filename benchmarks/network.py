@@ -6,6 +6,7 @@ A given file needs sherpa-onnx's metadata. Without one, a ResNet34 of WeSpeaker'
 which takes the same time as a trained one. Needs the extra `test`.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -15,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import sherpa_onnx
 from onnx import helper, numpy_helper
 from timing import show
 
@@ -70,6 +70,9 @@ def write_resnet34(path: Path) -> Path:
 
 
 def sherpa(path: Path, threads: int) -> Callable[[np.ndarray], np.ndarray]:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # sherpa-onnx brings its own onnxruntime.
+    import sherpa_onnx
+
     config = sherpa_onnx.SpeakerEmbeddingExtractorConfig(model=str(path), num_threads=threads)
     extractor = sherpa_onnx.SpeakerEmbeddingExtractor(config)
 

@@ -6,6 +6,9 @@ import pytest
 
 from ivkit.pipeline.cli import main
 
+# Some tests import onnxruntime or sherpa-onnx themselves, before ivkit has turned their telemetry off.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture(scope="session")
 def data():

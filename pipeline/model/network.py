@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...features import FilterBanks
-from .hub import import_extra, read_network
+from .hub import import_onnxruntime, read_network
 
 # A network's memory grows with its input: a ResNet34's by about 5 MB a second. Longer audio goes in equal pieces.
 PIECE_S = 60
@@ -130,7 +130,7 @@ class Network:
 
 
 def _open(graph: bytes, name: str, threads: int) -> Any:
-    runtime = import_extra("onnxruntime")
+    runtime = import_onnxruntime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     options.enable_mem_pattern = False  # A pattern is planned anew for each length of input, and so for each recording.

@@ -1,7 +1,9 @@
 import hashlib
+import importlib
 import pickle
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -96,6 +98,58 @@ def test_without_the_extra_the_message_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match=r"\.\[neural\]"):
         load("pretrained")
+
+
+@pytest.fixture
+def fake_onnxruntime(tmp_path, monkeypatch):
+    """Put a stand-in of some version on the path. It notes how its telemetry was set, and can send none."""
+
+    def install(version):
+        (tmp_path / "onnxruntime.py").write_text(
+            f"import os\n__version__ = {version!r}\n"
+            "variable_at_import, events = os.environ.get('ORT_DISABLE_TELEMETRY'), True\n"
+            "def disable_telemetry_events():\n    global events\n    events = False\n"
+        )
+        monkeypatch.syspath_prepend(tmp_path)
+
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    with mock.patch.dict(sys.modules):
+        sys.modules.pop("onnxruntime", None)
+        yield install
+
+
+@pytest.mark.parametrize("version", ["1.29.0", "1.100.1", "2.0.0.dev20270101"])
+def test_onnxruntimes_telemetry_is_off_before_it_is_imported(fake_onnxruntime, version):
+    fake_onnxruntime(version)
+    assert hub.import_onnxruntime().variable_at_import == "1"
+
+
+def test_onnxruntimes_events_are_turned_off_if_the_user_imported_it_first(fake_onnxruntime):
+    fake_onnxruntime("1.29.0")
+    runtime = importlib.import_module("onnxruntime")
+    hub.import_onnxruntime()
+    assert (runtime.variable_at_import, runtime.events) == (None, False)
+
+
+@pytest.mark.parametrize("version", ["1.28.2", "1.9.0"])
+def test_an_old_onnxruntime_is_refused_with_the_remedy(fake_onnxruntime, version):
+    fake_onnxruntime(version)
+    with pytest.raises(InputError, match=rf"onnxruntime {version} .*pip install --upgrade .onnxruntime>=1\.29"):
+        Network(b"")
+
+
+def test_downloads_run_with_the_hubs_telemetry_off(tmp_path, monkeypatch):
+    path, client, disabled = write_network(tmp_path / "net.onnx"), pytest.importorskip("huggingface_hub"), []
+    constants = importlib.import_module("huggingface_hub.constants")
+
+    def download(*names, revision):
+        disabled.append(constants.HF_HUB_DISABLE_TELEMETRY)
+        return path
+
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr(client, "hf_hub_download", download)
+    load("hf://owner/name/net.onnx")
+    assert disabled == [True]
 
 
 def test_pretrained_is_pinned_by_revision_and_digest(tmp_path, monkeypatch):
