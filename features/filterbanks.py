@@ -1,13 +1,13 @@
 """Kaldi's log mel filter banks, which pretrained speaker networks take as their input."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import numpy as np
 
 from ..errors import InputError
 from .framing import fft_size, spectra
+from .mel import kaldi_bank
 from .samples import as_samples
 
 FRAME_MS, SHIFT_MS = 25, 10
@@ -45,18 +45,11 @@ class FilterBanks:
             count, before = (len(samples) + shift // 2) // shift, length // 2 - shift // 2
             samples = np.pad(samples, (before, length), "symmetric")[: (count - 1) * shift + length]
         window = np.hamming(length) if self.window == "hamming" else np.hanning(length) ** 0.85
-        bank = _triangles(self.sample_rate, fft_size(length), self.bands, self.top_margin_hz)
+        high_hz = self.sample_rate / 2 - self.top_margin_hz
+        bank = kaldi_bank(self.sample_rate, fft_size(length), self.bands, LOW_HZ, high_hz)
         blocks = spectra(samples, (window * self.scale).astype(np.float32), shift, PREEMPHASIS)
         powers = np.concatenate([(np.real(block) ** 2 + np.imag(block) ** 2) @ bank for block in blocks])
         features = np.log(np.maximum(powers, FLOOR))
         if self.remove_mean:
             features -= features.mean(axis=0, dtype=np.float64).astype(np.float32)
         return features
-
-
-@cache
-def _triangles(sample_rate: int, size: int, bands: int, top_margin_hz: float) -> np.ndarray:
-    """Weights (bins, bands). Kaldi's triangles have straight sides on the mel scale; librosa's have them in hertz."""
-    mels = np.log1p(np.fft.rfftfreq(size, 1 / sample_rate) / 700)
-    edges = np.linspace(np.log1p(LOW_HZ / 700), np.log1p((sample_rate / 2 - top_margin_hz) / 700), bands + 2)
-    return np.stack([np.interp(mels, edges[at : at + 3], (0, 1, 0)) for at in range(bands)], axis=1).astype(np.float32)

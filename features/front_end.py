@@ -1,16 +1,18 @@
 """The settings of the front end, and the chain that they describe."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, get_args
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
 from ..errors import InputError
 from .deltas import add_deltas
 from .energy import detect_energy
-from .framing import Frames
+from .framing import Frames, fft_size
 from .ltsd import detect_ltsd
-from .mfcc import mel_bank, mfcc
+from .mel import has_empty_band, librosa_bank
+from .mfcc import mfcc
 from .normalization import standardize, warp
 from .rasta import rasta_filter
 from .vq import detect_vq
@@ -19,6 +21,16 @@ Detector = Literal["vq", "energy", "ltsd", "none"]
 Normalization = Literal["cmvn", "mean", "warp", "none"]
 
 WARP_REACH_MS = 1500.0
+# Resamplers and telephone filters differ most just below half the sample rate, so the bands stop short of it.
+TOP_SHARE = 0.925
+DETECTOR_BANDS, DETECTOR_LOW_HZ = 27, 20.0
+
+
+class MelBanks(NamedTuple):
+    """A front end's weights (bins, bands): for its `features`, and for the cepstra by which it finds the speech."""
+
+    features: np.ndarray
+    detector: np.ndarray
 
 
 class Cepstra(NamedTuple):
@@ -87,9 +99,43 @@ class FrontEnd:
         for name, choices in (("detector", get_args(Detector)), ("normalization", get_args(Normalization))):
             if getattr(self, name) not in choices:
                 raise InputError(f"features.{name} is {getattr(self, name)!r}. Choose from {', '.join(choices)}.")
-        mel_bank(
-            self.sample_rate, round(self.frame_ms * self.sample_rate / 1000), self.bands, self.low_hz, self.high_hz
+        if not 0 <= self.low_hz < self._top_hz <= self.sample_rate / 2:
+            raise InputError(
+                f"features.low_hz is {self.low_hz:g} and features.high_hz is {self._top_hz:g}. "
+                f"Give them in that order, between 0 and half the sample rate ({self.sample_rate / 2:g})."
+            )
+        if has_empty_band(self.sample_rate, fft_size(self._length), self.bands, self.low_hz, self._top_hz):
+            raise InputError(
+                f"features.bands is {self.bands}, but frames of {self._length} samples leave some of those bands "
+                "without a frequency bin. Lower it or raise features.frame_ms."
+            )
+
+    @property
+    def _length(self) -> int:
+        return round(self.frame_ms * self.sample_rate / 1000)
+
+    @property
+    def _top_hz(self) -> float:
+        return TOP_SHARE * self.sample_rate / 2 if self.high_hz is None else self.high_hz
+
+    @cached_property
+    def mel_banks(self) -> MelBanks:
+        """The mel filter banks. librosa makes them at their first use, unless `with_mel_banks` gave them."""
+        rate, size = self.sample_rate, fft_size(self._length)
+        return MelBanks(
+            features=librosa_bank(rate, size, self.bands, self.low_hz, self._top_hz),
+            detector=librosa_bank(rate, size, DETECTOR_BANDS, DETECTOR_LOW_HZ, TOP_SHARE * rate / 2),
         )
+
+    def with_mel_banks(self, banks: MelBanks) -> Self:
+        """An equal front end that uses the `mel_banks` that were stored with these settings."""
+        bins = fft_size(self._length) // 2 + 1
+        for bank, bands in (banks.features, self.bands), (banks.detector, DETECTOR_BANDS):
+            if bank.shape != (bins, bands) or bank.dtype != np.float32 or not ((bank >= 0) & (bank <= 1)).all():
+                raise InputError(f"a mel filter bank must be float32 weights from 0 to 1, of shape {(bins, bands)}")
+        front_end = replace(self)
+        vars(front_end)["mel_banks"] = banks  # Where `cached_property` looks first.
+        return front_end
 
     @property
     def dim(self) -> int:
@@ -118,14 +164,7 @@ class FrontEnd:
                 f"the audio has too little speech: {count * self.shift_ms:g} ms, where features.min_speech_ms is "
                 f"{self.min_speech_ms:g}. Give a longer recording or leave it out."
             )
-        statics = mfcc(
-            frames,
-            self.cepstra,
-            bands=self.bands,
-            low_hz=self.low_hz,
-            high_hz=self.high_hz,
-            preemphasis=self.preemphasis,
-        )
+        statics = mfcc(frames, self.mel_banks.features, self.cepstra, self.preemphasis)
         if not frames.live.all():  # Digital silence would ring through RASTA and the deltas.
             statics, speech = statics[frames.live], speech[frames.live]
         if self.rasta:
@@ -151,7 +190,7 @@ class FrontEnd:
     def _detect(self, frames: Frames) -> np.ndarray:
         match self.detector:
             case "vq":
-                return detect_vq(frames)
+                return detect_vq(frames, self.mel_banks.detector)
             case "ltsd":
                 return detect_ltsd(frames)
             case "energy":

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..compiled import compiled
 from .framing import Frames, fft_size
+from .mel import kaldi_bank
 
 SPEECH, PAUSE, OTHER = range(3)
 FRAME_MS, SHIFT_MS = 32.0, 20.0
@@ -55,7 +56,8 @@ def cues(frames: Frames) -> np.ndarray:
         first += len(block)
     if not frames.live.all():
         power, total = power[frames.live], total[frames.live]
-    shape = np.log(power @ _band_weights() + np.float32(BAND_FLOOR))
+    bank = kaldi_bank(MIN_RATE, 2 * BINS, BANDS, 0.0, (BINS - 1) * BIN_HZ)[:BINS]
+    shape = np.log(power @ bank + np.float32(BAND_FLOOR))
     partials = _partial_cues(np.log(power, out=power))
     return np.hstack([shape, partials, _level_cues(np.log(total), shape)])
 
@@ -64,14 +66,6 @@ def cues(frames: Frames) -> np.ndarray:
 def _weights() -> dict[str, np.ndarray]:
     with np.load(WEIGHTS) as stored:
         return {name: stored[name].astype(np.float32) for name in stored.files}
-
-
-@cache
-def _band_weights() -> np.ndarray:
-    """Triangles (bins, bands), evenly spaced on the mel scale."""
-    mel = np.log1p(np.arange(BINS) * BIN_HZ / 700)
-    position = mel / mel[-1] * (BANDS + 1)
-    return np.maximum(0, 1 - np.abs(position[:, None] - np.arange(1, BANDS + 1))).astype(np.float32)
 
 
 @compiled

@@ -44,7 +44,7 @@ def remove_interviewer(front_end: FrontEnd, target: np.ndarray, reference: np.nd
     loud = other.spread(detect_energy(other, RESTRICTIVE_RANGE_DB))
     removed = speech & neighbors(loud, other.count(WORD_REACH_MS)).any(axis=1)
     if removed.sum() > SUSPECT_SHARE * speech.sum():
-        removed = speech & other.spread(_strongest_talker(other, other.narrow(speech)))
+        removed = speech & other.spread(_strongest_talker(other, front_end.mel_banks.detector, other.narrow(speech)))
     return speech if removed.sum() > ABANDON_SHARE * speech.sum() else speech & ~removed
 
 
@@ -60,7 +60,7 @@ def _reference_frames(front_end: FrontEnd, target: np.ndarray, reference: np.nda
     return front_end.frame(reference) if changes > front_end.frame_ms * front_end.sample_rate / 1000 else None
 
 
-def _strongest_talker(frames: Frames, speech: np.ndarray) -> np.ndarray:
+def _strongest_talker(frames: Frames, bank: np.ndarray, speech: np.ndarray) -> np.ndarray:
     """True (frames,) in the cluster with the most energy, and in those as loud, since BIC may split one talker."""
     talker = np.zeros(len(speech), bool)
     chosen = np.flatnonzero(neighbors(speech, frames.count(BRIDGE_REACH_MS)).any(axis=1) & frames.live)
@@ -68,7 +68,7 @@ def _strongest_talker(frames: Frames, speech: np.ndarray) -> np.ndarray:
         return talker
     runs = np.split(chosen, 1 + np.flatnonzero(np.diff(chosen) > 1))
     segments = [piece for run in runs for piece in np.array_split(run, -(-len(run) // frames.count(SEGMENT_MS)))]
-    cepstra = mfcc(frames, 13)
+    cepstra = mfcc(frames, bank, 13)
     labels: list[int] = []
     for first in range(0, len(segments), SEGMENTS_AT_ONCE):
         labels.extend(first + cluster_segments([cepstra[s] for s in segments[first : first + SEGMENTS_AT_ONCE]]))

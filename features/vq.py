@@ -14,10 +14,13 @@ ROUNDS = 20
 FLOOR_DB = 55.0  # Below the loudest 100 ms. The authors' floor is absolute, which would depend on the level.
 
 
-def detect_vq(frames: Frames) -> np.ndarray:
-    """True (frames,) where the cepstra are nearer a codebook of the loudest frames than one of the quietest."""
+def detect_vq(frames: Frames, bank: np.ndarray) -> np.ndarray:
+    """True (frames,) where the cepstra are nearer a codebook of the loudest frames than one of the quietest.
+
+    `bank` (bins, bands) is the mel filter bank of those cepstra.
+    """
     power = frame_power(enhance(frames), frames.length, frames.shift)
-    cepstra = mfcc(frames, CEPSTRA)
+    cepstra = mfcc(frames, bank, CEPSTRA)
     ranked = np.argsort(power, kind="stable")
     return _label(cepstra, power, frames.live, ranked[frames.live[ranked]], frames.loud * 10 ** (-FLOOR_DB / 10))
 

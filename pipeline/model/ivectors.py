@@ -10,11 +10,13 @@ import numpy as np
 
 from ...errors import InputError
 from ...features import FrameFunction, FrontEnd
+from ...features.front_end import MelBanks
 from ...ivector import IVectorExtractor
 from ...ubm import UBM, Statistics
 from ...ubm.occupancy import component_groups
 from ...ubm.statistics import collect
 from ..formats.archive import nest, unnest
+from ..formats.digests import digest, digest_arrays
 from .embedder import Embedded, Embedder
 from .recording import Analyzer, Recording
 
@@ -77,13 +79,29 @@ class IVectors(Embedder):
     def state(self) -> dict[str, np.ndarray]:
         extractor = self.extractor.state() if self.extractor else {}
         front_end = np.array(json.dumps(describe(self.front_end)))
-        return {"front_end": front_end, **nest("ubm", self.ubm.state()), **nest("extractor", extractor)}
+        state = {"front_end": front_end, **nest("ubm", self.ubm.state()), **nest("extractor", extractor)}
+        if isinstance(self.front_end, FrontEnd):
+            state |= nest("mel", self.front_end.mel_banks._asdict())
+        return state
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """It leaves out the mel filter banks, which follow from the settings and which not every model file holds."""
+        state = {name: array for name, array in self.state().items() if not name.startswith("mel/")}
+        parts = [self.kind, digest_arrays(state)]
+        if not type(self).__module__.startswith("ivkit."):
+            from ..corpora import code_digest  # Late, as the corpus readers are slow to load.
+
+            parts.append(code_digest(type(self)))
+        return digest(parts)
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray], own: Mapping[str, Any]) -> Self:
         settings, extractor = json.loads(str(state["front_end"])) or {}, unnest("extractor", state)
         if "function" in settings:
             front_end = own.get(settings["function"])
+        elif banks := unnest("mel", state):
+            front_end = FrontEnd(**settings).with_mel_banks(MelBanks(**banks))
         else:
             front_end = FrontEnd(**settings) if settings else None
         ubm = UBM.from_state(unnest("ubm", state))
