@@ -59,6 +59,17 @@ def strangers(tmp_path_factory):
     return write_synthetic_corpus(folder, speakers=20, sessions=3, utterances=1, seconds=3, seed=7)
 
 
+@pytest.fixture(scope="module")
+def released_voices():
+    """Synthetic speech has the very samples on which earlier releases computed what they stored."""
+    from released_filter import apply_fir
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in "noises", "perturbation":
+            patch.setattr(f"ivkit.features.degrade.{module}.apply_fir", apply_fir)
+        yield
+
+
 @pytest.fixture
 def torch_device():
     """PyTorch's CPU device, or the GPU that IVKIT_TEST_DEVICE names."""

@@ -16,6 +16,8 @@ from ivkit.pipeline.formats.vectors import read_vectors
 
 HERE = Path(__file__).parent
 
+pytestmark = pytest.mark.usefixtures("released_voices")
+
 
 @pytest.fixture(scope="module")
 def work(tmp_path_factory):
