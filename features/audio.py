@@ -103,7 +103,8 @@ def _read_segment(sound: SoundFile, name: str, start: float | None, end: float |
         channels = sound.read(stop - first, dtype="float32", always_2d=True)
     except SoundFileError as error:
         raise InputError(f"{name}: cut off or damaged ({error}). Copy it again.") from error
-    if len(channels) < WHOLE_SHARE * (stop - first):
+    # An Opus file, whose pages are known to be whole, is shorter than its time stamps if its recorder left gaps.
+    if sound.subtype != "OPUS" and len(channels) < WHOLE_SHARE * (stop - first):
         raise InputError(f"{name}: cut off or damaged after {start + len(channels) / rate:.1f} s. Copy it again.")
     if not len(channels):
         raise InputError(f"{name}: has no samples from {start:g} to {end:g} s. Replace it or leave it out.")

@@ -15,7 +15,8 @@ import soxr
 from soundfile import SoundFile, SoundFileError
 
 from ..errors import InputError
-from .containers import HEAD_BYTES, TAGS, check_header, check_size, mp3_frames, require_share
+from .containers import HEAD_BYTES, TAGS, check_header, check_pieces, mp3_frames, require_share
+from .timeline import END_TOLERANCE_S, SPARE_BYTES, Timeline, hole
 
 if TYPE_CHECKING:
     import av
@@ -33,6 +34,10 @@ DEMUXERS = (
 )
 # Those that state their length. For the others FFmpeg estimates one from the bit rate.
 _STATE_LENGTH = {"aiff", "ape", "au", "caf", "flac", "mov", "nistsphere", "wav", "wv"}
+# Those with time stamps of their own, in which a recorder may leave gaps.
+_STAMPED = {"asf", "flv", "matroska", "mpeg", "mpegts", "ogg"}
+# Their decoders make sound of zeros, which their encoders never write.
+_NEVER_ZERO = {"opus", "amr_nb", "amr_wb"}
 _MPEG = re.compile(rb"ID3|\xff[\xe0-\xff]")
 _SHORTEN_MULAW = re.compile(rb"NIST_1A.*sample_coding -s\d+ (?:mu-|u)law,embedded-shorten", re.DOTALL)
 
@@ -112,8 +117,8 @@ def _decode(file: BinaryIO, name: str) -> SoundFile | _Decoded:
         raise InputError(f"{name}: has no samples. Replace it or leave it out.")
     if _SHORTEN_MULAW.match(head):
         return _decode(_through_sph2pipe(file, name), name)
-    # libsndfile guesses the length of an MP3 and stops there, and reads only the first file of an Ogg chain.
-    if not check_size(name, file, head) and not _MPEG.match(head) and (sound := _with_libsndfile(file, name, head)):
+    # libsndfile guesses the length of an MP3 and stops there.
+    if not check_pieces(name, file, head) and not _MPEG.match(head) and (sound := _with_libsndfile(file, name, head)):
         if sound.seekable():
             return sound
         with sound:  # GSM and G.721.
@@ -157,7 +162,11 @@ def _with_ffmpeg(file: BinaryIO, name: str, head: bytes) -> _Decoded:
             cause = "its audio has a coding that cannot be decoded" if container.streams.audio else "has no audio track"
             raise InputError(f"{name}: {cause}. Export it as WAV from the program that made it.")
         try:
-            return _read_track(container, tracks[0], name, head, frames)
+            timeline = Timeline(file, name)
+            decoded, packets = _read_track(container, tracks[0], name, head, timeline)
+            require_share(name, packets, frames)
+            _require_whole(container, tracks[0], name, timeline)
+            return _at_recorded_rate(decoded, tracks[0])
         except InputError:
             raise
         except (av.error.FFmpegError, OSError, ValueError) as error:
@@ -165,35 +174,40 @@ def _with_ffmpeg(file: BinaryIO, name: str, head: bytes) -> _Decoded:
 
 
 def _read_track(
-    container: "InputContainer", track: "av.AudioStream", name: str, head: bytes, promised_frames: int
-) -> _Decoded:
-    import av.error
+    container: "InputContainer", track: "av.AudioStream", name: str, head: bytes, timeline: Timeline
+) -> tuple[_Decoded, int]:
+    """All the samples, and the number of packets that held them."""
+    import av
 
-    kind = container.format.name.partition(",")[0]
-    stated = kind in _STATE_LENGTH
-    promised = float(track.duration * track.time_base) if stated and track.duration and track.time_base else 0.0
     # Without a length, PCM ends in a short block, which FFmpeg marks as corrupt.
-    open_ended = kind == "wav" or b"data\xff\xff\xff\xff" in head
+    open_ended = container.format.name == "wav" or b"data\xff\xff\xff\xff" in head
+    mpeg = track.codec_context.codec.canonical_name in ("mp2", "mp3")
+    promised_s = _promised_s(container, track)
     converter, samples = av.AudioResampler("flt"), io.BytesIO()
     rate = channels = packets = 0
-    seconds = reached = 0.0
-    for packet in container.demux(track):
+    seconds, after_zeros = 0.0, False
+    for packet in container.demux():
+        timeline.add_packet(packet)
+        if packet.stream_index != track.index:
+            continue
         packets += 1
-        try:
-            if packet.is_corrupt and not open_ended:
-                raise ValueError("the file ends inside a packet")
-            frames = packet.decode()
-        except av.error.InvalidDataError:
-            if bytes(packet).startswith(TAGS) or not bytes(packet).strip(b"\0"):  # Between or after MPEG frames.
-                continue
-            raise
+        if packet.is_corrupt and not open_ended:
+            raise ValueError("the file ends inside a packet")
+        frames = _decode_packet(packet, track)
+        if frames is None:
+            after_zeros = True
+            continue
+        if mpeg and seconds and bytes(packet).startswith(bytes(SPARE_BYTES)) and frames:
+            after_zeros = True  # They came in one packet with the next frame, and the decoder stepped over them.
+        if after_zeros and frames and packet.size:
+            raise hole(name, seconds)
         for frame in frames:
             if rate and (rate, channels) != (frame.sample_rate, frame.layout.nb_channels):
                 raise InputError(f"{name}: its sample rate or channels change after {seconds:.1f} s. Split it there.")
             rate, channels = frame.sample_rate, frame.layout.nb_channels
             seconds += frame.samples / rate
-            reached = max(seconds, (frame.time or 0) + frame.samples / rate)  # Recorders leave gaps.
-            if max(seconds, promised) > MAX_HOURS * 3600 or seconds * rate * channels > MAX_VALUES:
+            timeline.add_frame(frame)
+            if max(seconds, promised_s) > MAX_HOURS * 3600 or seconds * rate * channels > MAX_VALUES:
                 raise InputError(
                     f"{name}: past the limit of {MAX_HOURS} hours or {MAX_VALUES:,} samples of compressed audio. "
                     "Split it, or convert it to FLAC and read it in segments."
@@ -202,9 +216,59 @@ def _read_track(
                 samples.write(memoryview(converted.planes[0])[: 4 * converted.samples * channels])
     if not samples.tell():
         raise InputError(f"{name}: has no samples. Replace it or leave it out.")
-    require_share(name, reached + 0.1, promised)  # The length may count the encoder's delay.
-    require_share(name, packets, promised_frames)
-    return _at_recorded_rate(_Decoded(samples.getvalue(), rate, channels), track)
+    return _Decoded(samples.getvalue(), rate, channels), packets
+
+
+def _decode_packet(packet: "av.Packet", track: "av.AudioStream") -> "list[av.AudioFrame] | None":
+    """The frames of a packet, or None for mere zeros: padding if the audio has ended, and otherwise a hole."""
+    import av.error
+
+    content = bytes(packet)
+    zeros = not content.strip(b"\0")
+    if zeros and len(content) > 2 and track.codec_context.codec.canonical_name in _NEVER_ZERO:
+        return None
+    try:
+        return track.decode(packet)
+    except av.error.InvalidDataError:
+        if zeros:
+            return None
+        if content.lstrip(b"\0").startswith(TAGS):  # Between or after MPEG frames.
+            return []
+        raise
+
+
+def _kind(container: "InputContainer") -> str:
+    return container.format.name.partition(",")[0]
+
+
+def _promised_s(container: "InputContainer", track: "av.AudioStream") -> float:
+    """The length of the audio, if the file states it exactly, and otherwise 0."""
+    return float((track.duration or 0) * (track.time_base or 0)) if _kind(container) in _STATE_LENGTH else 0.0
+
+
+def _require_whole(container: "InputContainer", track: "av.AudioStream", name: str, timeline: Timeline) -> None:
+    """Hold the time stamps against each other, and against the length as far as this container's can be trusted."""
+    kind, tick_s = _kind(container), float(track.time_base or 0)
+    track_s, file_s = (track.duration or 0) * tick_s, (container.duration or 0) / 1e6
+    # The length may count the encoder's delay.
+    require_share(name, timeline.audio_end_s + 0.1, _promised_s(container, track))
+    if kind == "flv" and not track_s:  # FFmpeg gives the track a length only when it guesses.
+        require_share(name, timeline.end_s + END_TOLERANCE_S, file_s)
+
+    if kind in _STAMPED:
+        timeline.refuse_gaps_with_unread_bytes()
+        guessed = timeline.is_guess(track_s, track.codec_context.bit_rate or 0)
+        timeline.refuse_unread_tail(None if guessed else track_s or file_s)
+    elif kind == "avi":
+        timeline.refuse_short_audio_with_unread_bytes(track.frames * tick_s)
+        timeline.refuse_unread_tail(track.frames * tick_s)
+    elif kind == "mov":
+        if not track.frames:  # It is in fragments, and the length is that of those that were found.
+            timeline.refuse_unread_tail(None)
+    elif kind == "aac":
+        timeline.refuse_unread_bytes()
+    else:
+        timeline.refuse_gaps()
 
 
 def _at_recorded_rate(decoded: _Decoded, track: "av.AudioStream") -> _Decoded:
