@@ -10,11 +10,11 @@ from ..errors import InputError
 from ..evaluation import GroupedCalibration, OperatingPoint, QualityCalibration, cllr
 from ..evaluation.profile import score_profiles
 from .formats.calibrations import StoredCalibration, check_systems, logarithms, read_calibration, write_calibration
-from .formats.conditions import class_columns, measure_columns
 from .formats.keys import read_scored_key
 from .formats.lists import read_groups
 from .formats.outputs import refuse_overwrite
 from .formats.scores import read_scores, read_scores_for, write_scores
+from .formats.trial_columns import class_columns, measure_columns
 from .formats.trials import read_trials
 from .formats.utterance_columns import add_utterance_columns, utterance_paths
 

@@ -10,10 +10,10 @@ from typing import Any
 from ..evaluation import OPERATING_POINTS, Metrics, ScoredTrials, Thresholds, find_thresholds, measure
 from ..evaluation.checks import check_p_known
 from ..evaluation.points import Points, as_points
-from .formats.conditions import condition_masks
 from .formats.keys import read_scored_key
 from .formats.lists import read_groups
 from .formats.outputs import refuse_overwrite
+from .formats.trial_columns import condition_masks
 from .formats.trial_speakers import find_speakers
 from .formats.utterance_columns import add_utterance_columns, utterance_paths
 from .reports import Report, format_metrics

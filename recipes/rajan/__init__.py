@@ -1,7 +1,7 @@
 """The protocol, the published tables and the figure of Rajan et al. (2014), for the recipe `rajan2014`."""
 
-from .conditions import DB6, DB15, MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
 from .figure import CAPTION, Box, box_plots, draw_boxes
+from .noisy_versions import DB6, DB15, MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
 from .protocol import Design, design_protocol
 from .published import ENROLLMENT_MARGIN, MATCHING_DCF_MARGIN, MATCHING_MARGIN, PUBLISHED, RULE_MARGIN, TITLE
 from .study import Group, Study

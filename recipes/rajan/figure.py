@@ -11,7 +11,7 @@ from ivkit.evaluation import ScoredTrials
 from ivkit.pipeline.corpora import Protocol, among, item_seed
 from ivkit.plda import Rule
 
-from .conditions import MULTICONDITION, ORIGINAL
+from .noisy_versions import MULTICONDITION, ORIGINAL
 from .study import Group
 
 if TYPE_CHECKING:

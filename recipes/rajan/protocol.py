@@ -25,7 +25,7 @@ from ivkit.pipeline.corpora import (
 )
 from ivkit.recipes.published_training import train_as_published
 
-from .conditions import ORIGINAL, TELEPHONE, split_copies, with_noisy_versions
+from .noisy_versions import ORIGINAL, TELEPHONE, split_copies, with_noisy_versions
 
 MAX_ENROLL_SEGMENTS = 36  # The paper's 108, without the noisy copies.
 MAX_MODELS_PER_SPEAKER = 5

@@ -14,7 +14,7 @@ from ivkit.pipeline.corpora import Protocol, among, overlap_notes, with_role
 from ivkit.pipeline.reports import Cell, Cost, Numbers, Table
 from ivkit.plda import Backend, Rule
 
-from .conditions import MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
+from .noisy_versions import MULTICONDITION, ONE_OF_EACH, ORIGINAL, TELEPHONE
 from .protocol import GROUP_NAMES, Design
 
 Conditions = Sequence[str]

@@ -22,8 +22,8 @@ from ivkit.pipeline.reports import Verdict
 from ivkit.recipes import rajan2014 as script
 from ivkit.recipes.published_training import train_as_published
 from ivkit.recipes.rajan import ENROLLMENT_MARGIN, MATCHING_MARGIN, RULE_MARGIN
-from ivkit.recipes.rajan.conditions import MULTICONDITION, ONE_OF_EACH
 from ivkit.recipes.rajan.figure import SCENARIOS, draw_enrollments
+from ivkit.recipes.rajan.noisy_versions import MULTICONDITION, ONE_OF_EACH
 from ivkit.recipes.rajan.protocol import design_protocol
 from ivkit.recipes.rajan.published import PUBLISHED
 from ivkit.recipes.rajan.study import Group
