@@ -88,7 +88,9 @@ def evaluate_files(
     known = table["known"].to_numpy() if primary and "known" in table else None
     values = -key.scores[:, 0] if distances else key.scores[:, 0]
     everything = ScoredTrials(values, table["target"].to_numpy(), model_speakers, test_speakers, known)
-    notes = key.notes + ["The distances were negated, and the thresholds are those of the negated values."] * distances
+    notes = list(key.notes)
+    if distances:
+        notes.append("The distances were negated, and the thresholds are those of the negated values.")
     masks = dict(condition_masks(table, by, notes))
 
     def conditions() -> Iterator[tuple[str, ScoredTrials]]:

@@ -75,7 +75,7 @@ def check_systems(calibration: StoredCalibration, files: list[str], scores: np.n
     Returns notes on what is merely odd.
     """
     if calibration.profiles is None:
-        return ["This calibration is too old to check the order of the systems."] * (len(files) > 1)
+        return ["This calibration is too old to check the order of the systems."] if len(files) > 1 else []
     distances, in_order = profile_distances(scores, calibration.profiles), list(range(len(files)))
     # The numbers of pipes such as /dev/fd/63 say nothing of what they carry.
     by_name = _match_names(files, calibration.files) if all(Path(file).is_file() for file in files) else in_order

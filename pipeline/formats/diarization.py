@@ -34,5 +34,7 @@ def write_diarization(folder: str | Path, backend: TrainedBackend) -> list[str]:
     names = write_export(
         Path(folder), "pyannote", {"xvec_transform.npz": first.getvalue(), "plda.npz": second.getvalue()}
     )
-    lost = ["Kaldi's second length normalisation is not exported."] * backend.kaldi_length_norm
-    return [f"Wrote {', '.join(names)} in {folder}.", *lost]
+    notes = [f"Wrote {', '.join(names)} in {folder}."]
+    if backend.kaldi_length_norm:
+        notes.append("Kaldi's second length normalisation is not exported.")
+    return notes

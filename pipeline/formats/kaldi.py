@@ -41,7 +41,8 @@ class KaldiReader:
     def is_binary(self) -> bool:
         """Step over the mark that starts a binary object, and say whether it was there."""
         found = self.data[self.position : self.position + 2] == BINARY_MARK
-        self.position += 2 * found
+        if found:
+            self.position += 2
         return found
 
     def token(self, expected: str) -> bytes:

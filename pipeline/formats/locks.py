@@ -21,7 +21,7 @@ def holding(folder: Path, name: str, busy: str) -> Generator[None]:
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise InputError(busy + f" If no run is left, remove {lock.lock_file}." * soft) from None
+        raise InputError(f"{busy} If no run is left, remove {lock.lock_file}." if soft else busy) from None
     try:
         yield
     finally:

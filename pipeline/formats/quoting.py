@@ -17,6 +17,6 @@ def examples(names: Iterable[object]) -> str:
 
 def describe_faults(faults: list[str], total: int, shown: int = 200) -> str:
     """One message for all the unusable utterances among `total`."""
-    rest = [f"and {len(faults) - shown} more"] * (len(faults) > shown)
+    rest = [f"and {len(faults) - shown} more"] if len(faults) > shown else []
     heading = f"{len(faults)} of {total} utterances are unusable. Mend them, or pass --missing skip."
     return "\n  ".join([heading, *faults[:shown], *rest])

@@ -77,10 +77,11 @@ def measure_columns(trials: pl.DataFrame, names: Sequence[str]) -> np.ndarray:
 
 def _column(trials: pl.DataFrame, name: str) -> pl.Series:
     if name not in (present := condition_columns(trials)):
+        enroll = ", and --enroll" if name.startswith(("model_", "enroll_")) else ""
         raise InputError(
             f"the trials have no condition column {name!r}; they have {', '.join(present) or 'none'}. "
             f"Pass --trials with a header such as 'model test label {name}', or --utterances with a file such as "
-            f"utt2{name.removeprefix('model_')}{', and --enroll' * name.startswith(('model_', 'enroll_'))}."
+            f"utt2{name.removeprefix('model_')}{enroll}."
         )
     return trials[name]
 

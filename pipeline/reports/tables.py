@@ -115,7 +115,7 @@ class Table:
 
     def text(self, published: "Table | None" = None) -> str:
         """The caption and aligned columns, for a terminal."""
-        rows = [["  " * detail + cells[0], *cells[1:]] for cells, detail in self.lines(published)]
+        rows = [[f"  {cells[0]}", *cells[1:]] if detail else cells for cells, detail in self.lines(published)]
         lines = ["  ".join(row).rstrip() for row in self._aligned([self.columns, *rows])]
         return "\n".join(filter(None, [self.caption, *lines, self._sources(published)]))
 
@@ -140,11 +140,13 @@ class Table:
         for above, line in pairwise([Line([]), *lines]):
             if not line.detail and len(pages[-1]) >= LATEX_LINES:
                 pages.append([])
-            space = "\\addlinespace[2pt]\n" * (above.detail and not line.detail and bool(pages[-1]))
+            space = "\\addlinespace[2pt]\n" if above.detail and not line.detail and pages[-1] else ""
             pages[-1].append(space + _latex(line, r"\tiny" if wide else r"\scriptsize"))
         title = re.sub(r"^Table \d+[:.]\s*(.)", lambda start: start[1].upper(), self.caption)  # LaTeX numbers it.
         caption = " ".join(f"{part.removesuffix('.')}." for part in (title, self._sources(published)) if part)
-        label = re.sub(r"[^A-Za-z0-9]+", "-", self.name) + "-with-published" * bool(published)
+        label = re.sub(r"[^A-Za-z0-9]+", "-", self.name)
+        if published:
+            label += "-with-published"
         alignment = "".join("r" if right else "l" for right in self.numeric)
         size = r"\footnotesize\setlength{\tabcolsep}{3pt}" if wide else r"\small"
         heading = [rf"\caption{{{caption.translate(_LATEX)}}}", rf"\label{{tab:{label}}}"]
@@ -158,7 +160,8 @@ class Table:
 
     def files(self, published: "Table | None" = None) -> list[str]:
         """The names of the files that `write` makes."""
-        return [f"{self.name}{'_with_published' * bool(published)}.{suffix}" for suffix in ("csv", "md", "tex")]
+        stem = f"{self.name}_with_published" if published else self.name
+        return [f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")]
 
     def write(self, folder: Path | str, published: "Table | None" = None) -> None:
         """Write NAME.csv, NAME.md and NAME.tex into `folder`, or with `published` NAME_with_published.csv and so on.

@@ -75,7 +75,7 @@ def draw_enrollments(sizes: Sequence[int], count: int, scenario: Scenario, seed:
     changes = random.permutation(np.concatenate([changes, -changes, np.zeros(len(sizes) % 2, int)]))
     enrollments = []
     for size, change in zip(sizes, changes, strict=True):
-        turns = np.arange(count + change * scenario.varying)
+        turns = np.arange(count + change if scenario.varying else count)
         originals = random.permutation(size)[turns // versions if scenario.dependent else turns]
         enrollments.append(versions * originals + random.permutation(versions)[turns % versions])
     return enrollments

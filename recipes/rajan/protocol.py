@@ -86,7 +86,8 @@ def design_protocol(
         drawn = among("id", {name for names in candidates.values() for name in names})
         table = with_protocol_roles(concat(table, segments), protocol).with_columns(roles=adding_role("enroll", drawn))
         notes = [note for note in given.notes if not note.startswith("The trials are those of")]
-        notes += [f"{NO_SESSIONS}."] * (given.has_sessions and not corpus.has_sessions)
+        if given.has_sessions and not corpus.has_sessions:
+            notes.append(f"{NO_SESSIONS}.")
         name = OPEN_CORPORA.get(given.kind, "This corpus")
         source = f"{name}, in segments of about {segment_seconds:g} s." if segment_seconds else f"{name}."
         notes.append(

@@ -78,7 +78,9 @@ def load_data(experiment: Experiment, longest_s: float | None, key_file: str | N
     # The UBM and the extractor learn from clean telephone speech alone.
     first_stages = has_role("plda") & (pl.col("channel_type") == "telephone") & (pl.col("condition") == CLEAN)
     roles = pl.when(first_stages).then(pl.concat_list(pl.lit(["ubm", "extractor"]), "roles")).otherwise("roles")
-    trials = f", on the trials of {Path(key_file).name}" if key_file else ", with simulated channels" * simulated
+    trials = ", with simulated channels" if simulated else ""
+    if key_file:
+        trials = f", on the trials of {Path(key_file).name}"
     name = "LibriSpeech" if corpus.kind == "librispeech" else experiment.data and experiment.data.name
     return Data(
         with_conditions(table.with_columns(roles=roles)),

@@ -57,9 +57,9 @@ class Study:
         self._llrs = lru_cache(2)(lambda *system: [scoring.llrs(*system) for scoring in self.scorings])
         self._has_both = cache(lambda selection: 0 < (labels := self.trials(selection).labels).sum() < len(labels))
         for scoring in self.scorings:
-            system = f"{'Male' if scoring.models['sex'][0] == 'm' else 'Female'} system: " * (len(self.scorings) > 1)
+            sex = "Male" if scoring.models["sex"][0] == "m" else "Female"
             for note in scoring.classifiers.whole["SPLDA"].notes_:
-                experiment.note(system + note)
+                experiment.note(f"{sex} system: {note}" if len(self.scorings) > 1 else note)
         if not self._has_both(Selection(known=False)):
             experiment.note("There are no unknown non-targets, so the primary cost counts the known ones alone.")
 

@@ -74,7 +74,7 @@ def fields(path: Path, count: int, separator: str | None = ",", *, header: bool 
     # Only names and numbers are used, so the encoding of any comments does not matter.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
-            if line.strip() and number > header:
+            if line.strip() and not (header and number == 1):
                 row = [field.strip() for field in line.split(separator)]
                 if len(row) < count:
                     raise InputError(
