@@ -1,10 +1,10 @@
 """Noise recordings by type, kept apart for training and test."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -17,7 +17,7 @@ from ...errors import InputError
 from ..formats.quoting import examples
 from .files import find_audio, find_files, subfolders
 from .source import Source, sources
-from .synthetic import write_wav
+from .synthetic import wav_bytes
 from .table import item_seed
 
 SIMULATED_FILES = 6
@@ -61,29 +61,30 @@ class NoiseBank:
         seed: int = 0,
         voices: int = BABBLE_TALKERS,
     ) -> Self:
-        """Babble mixed from the training speakers, and synthesised HVAC noise, written into `folder` once.
+        """Babble mixed from the training speakers, and synthesised HVAC noise, written into `folder`.
 
         Each babble file has `voices` voices at once. If there are fewer speakers, each gives several.
         """
         talkers, length = _talkers(training_table, seed), SIMULATED_SECONDS * sample_rate
         speech = cache(lambda talker: _speech(talkers[talker], sample_rate))
-
-        def babble(group: list[int], number: int) -> np.ndarray:
-            return features.mix_babble([speech(talker) for talker in group], length, number)
-
-        recordings: dict[str, list[str]] = {"babble": [], "hvac": []}
+        files = []
         for index in range(SIMULATED_FILES):
             number = item_seed(seed, "noise", index)
-            group = [(index * voices + turn) % len(talkers) for turn in range(voices)]
-            spoken = [source for talker in dict.fromkeys(group) for source in talkers[talker]]
-            makers = {
-                "babble": (partial(babble, group, number), spoken),
-                "hvac": (partial(features.synthesize_hvac, length, sample_rate, number), []),
+            group = [speech((index * voices + turn) % len(talkers)) for turn in range(voices)]
+            noises = {
+                "babble": features.mix_babble(group, length, number),
+                "hvac": features.synthesize_hvac(length, sample_rate, number),
             }
-            for kind, (make, inputs) in makers.items():
-                recordings[kind].append(
-                    _kept(Path(folder, kind, f"{index + 1}-{voices}"), make, inputs, sample_rate, seed)
-                )
+            for kind, samples in noises.items():
+                files.append(_write_noise(Path(folder, kind), index + 1, samples, sample_rate))
+        return cls.from_simulated(files)
+
+    @classmethod
+    def from_simulated(cls, files: Iterable[Path]) -> Self:
+        """The bank of the files that `simulate` wrote, such as those that `Experiment.made_files` lists."""
+        recordings: dict[str, list[str]] = {}
+        for file in sorted(files):
+            recordings.setdefault(file.parent.name, []).append(str(file))
         return cls(recordings, "Noise is simulated: babble is mixed from training speakers, and HVAC is synthesised.")
 
     @classmethod
@@ -95,8 +96,13 @@ class NoiseBank:
         That babble was a sum of hundreds of conversations. Recorded crowds are far livelier, so it is always mixed.
         """
         made = cls.simulate(folder, training_table, sample_rate, seed, DENSE_BABBLE_VOICES)
+        return made.as_sre12(training_table, recorded)
+
+    def as_sre12(self, training_table: pl.DataFrame, recorded: Self | None) -> Self:
+        """What `of_sre12` gives, from the bank of the files that it wrote."""
         given = recorded.recordings if recorded else {}
-        bank = cls(made.recordings | {kind: given[kind] for kind in ("hvac", "environment") if kind in given}, "")
+        usable = {kind: given[kind] for kind in ("hvac", "environment") if kind in given}
+        bank = replace(self, recordings=self.recordings | usable)
         steady = "synthesised"
         if "hvac" in given:
             names = examples([Path(file).name for file in bank.files("hvac", "test")])
@@ -107,7 +113,7 @@ class NoiseBank:
             f"The steady noise that stands for HVAC (heating, ventilation and air conditioning) is {steady}. "
             "Training and test share no noise file."
         )
-        return cls(bank.recordings, note)
+        return replace(bank, note=note)
 
     @property
     def kinds(self) -> list[str]:
@@ -125,9 +131,9 @@ class NoiseBank:
 
 
 def talker_files(folder: str | Path, table: pl.DataFrame, sample_rate: int, seed: int = 0) -> list[str]:
-    """Single-speaker noise: a file of speech for each of some speakers of `table`, written into `folder` once."""
+    """Single-speaker noise: a file of speech for each of some speakers of `table`, written into `folder`."""
     return [
-        _kept(Path(folder, "talker", f"{number}"), partial(_speech, talker, sample_rate), talker, sample_rate, seed)
+        str(_write_noise(Path(folder, "talker"), number, _speech(talker, sample_rate), sample_rate))
         for number, talker in enumerate(_talkers(table, seed)[:SINGLE_TALKERS], 1)
     ]
 
@@ -156,13 +162,12 @@ def _speech(talker: list[Source], sample_rate: int) -> np.ndarray:
     return np.concatenate(parts or [talker[0].read(sample_rate)])[:length].copy()  # Or the whole recordings stay.
 
 
-def _kept(stem: Path, make: Callable[[], np.ndarray], inputs: Sequence[Source], sample_rate: int, seed: int) -> str:
-    """The file's name says what it was made from, so that one left by another corpus or seed is never taken for it."""
-    statuses = {file: Path(file).stat() for source in inputs for file in source.files()}
-    stamps = {file: f"{status.st_size} {status.st_mtime_ns}" for file, status in statuses.items()}
-    key = xxhash.xxh64_hexdigest(repr([sample_rate, seed, *(source.describe(stamps) for source in inputs)]).encode())
-    path = stem.with_name(f"{stem.name}-{key}.wav").absolute()
-    if not path.exists():
-        samples = make()
-        write_wav(path, samples * (0.9 / max(float(np.abs(samples).max()), 1e-9)), sample_rate)
-    return str(path)
+def _write_noise(folder: Path, number: int, samples: np.ndarray, sample_rate: int) -> Path:
+    """The name holds a digest of the content, so the noise of another corpus or seed is neither used nor replaced."""
+    content = wav_bytes(samples * (0.9 / max(float(np.abs(samples).max()), 1e-9)), sample_rate)
+    path = (folder / f"{number:02}-{xxhash.xxh64_hexdigest(content)}.wav").absolute()
+    if not path.exists() or path.read_bytes() != content:
+        folder.mkdir(parents=True, exist_ok=True)
+        # The next call mends a file that was cut off. One under a temporary name would stay, and pass for more noise.
+        path.write_bytes(content)
+    return path

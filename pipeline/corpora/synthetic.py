@@ -1,5 +1,6 @@
 """A corpus of synthesised voices, for the demo and for tests."""
 
+import io
 from itertools import product
 from pathlib import Path
 
@@ -36,6 +37,12 @@ def write_synthetic_corpus(
 
 
 def write_wav(path: Path, samples: np.ndarray, sample_rate: int) -> None:
-    """16-bit, because a float WAV holds the time of writing and so never has the same digest twice."""
     with replacing(path) as partial:
-        soundfile.write(partial, samples.clip(-1, 1), sample_rate, "PCM_16")
+        partial.write_bytes(wav_bytes(samples, sample_rate))
+
+
+def wav_bytes(samples: np.ndarray, sample_rate: int) -> bytes:
+    """16-bit, because a float WAV holds the time of writing and so never has the same digest twice."""
+    encoded = io.BytesIO()
+    soundfile.write(encoded, samples.clip(-1, 1), sample_rate, "PCM_16", format="WAV")
+    return encoded.getvalue()

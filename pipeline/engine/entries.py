@@ -1,7 +1,8 @@
 """Cache entries: one folder per stage and set of inputs, side by side under `cache/<stage>/<key>/`."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from ...errors import InputError
 from ..formats.archive import read_arrays, write_arrays
 from ..formats.atomic import PARTIAL_PREFIX
-from ..formats.digests import digest_arrays
+from ..formats.digests import digest_arrays, digest_file
 from .items import Item, read_items
 from .records import read_record, write_record
 
@@ -25,7 +26,7 @@ class Entry:
 
     def __init__(self, folder: Path, inputs: Mapping[str, Any] | None = None, *, read_only: bool = False) -> None:
         self.folder, self.read_only = folder, read_only
-        self.stage = folder.parent.name
+        self.stage, self.files = folder.parent.name, folder / "files"
         self.record = read_record(folder / RECORD) or {"inputs": dict(inputs or {}), "seconds": 0.0}
         self.used_shards: set[str] = set()
 
@@ -61,9 +62,28 @@ class Entry:
         if earlier not in (None, name):
             (self.folder / f"{earlier}.npz").unlink(missing_ok=True)
 
+    def make_files(self, write: Callable[[Path], object]) -> None:
+        """Empty `files`, and let `write` fill it. Nothing in it counts until the record lists it all."""
+        if self.files.exists():
+            shutil.rmtree(self.files)
+        self.files.mkdir()
+        write(self.files)
+        self.note(made=self._file_digests())
+
+    def has_sound_files(self) -> bool:
+        """Whether `files` holds what the record lists, byte for byte, and nothing else."""
+        return "made" in self.record and self.record["made"] == self._file_digests()
+
+    def _file_digests(self) -> dict[str, str]:
+        files = (path for path in self.files.rglob("*") if path.is_file())
+        return {path.relative_to(self.files).as_posix(): digest_file(path) for path in files}
+
     def own_files(self) -> list[Path]:
         """What the cache wrote here, the record last."""
-        made = [self.folder / name for name in self.record.get("files", {})]
+        if "made" in self.record:
+            made = [self.files / name for name in self.record["made"]]
+        else:  # Whatever an interrupted `make_files` left.
+            made = list(self.files.rglob("*"))
         named = sorted((path for path in self.folder.glob("*") if _OWN_FILE.fullmatch(path.name)), key=_is_record)
         return [path for path in made + named if path.is_file()]
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ..formats.digests import digest, digest_file
+from ..formats.digests import digest
 from .entries import Entry
 from .folder import Folder
 from .items import Item
@@ -161,25 +161,30 @@ class Run:
         return faults
 
     def made_audio(self, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> Path:
-        """A cached folder of files that `write` fills, such as synthetic speech or noise."""
+        """A cached folder of files that `write` fills, such as synthetic speech or noise.
+
+        Unless it holds exactly what one finished call of `write` put there, it is emptied and filled again.
+        """
+        return self._made(inputs, write)[0]
+
+    def made_files(self, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> list[Path]:
+        """The files of `made_audio`, as the cache lists them, in the order of their paths."""
+        folder, names = self._made(inputs, write)
+        return [folder / name for name in sorted(names)]
+
+    def _made(self, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> tuple[Path, list[str]]:
         with self.stage("audio"):
             entry = self.entry("audio", inputs)
-            files, folder = entry.record.get("files", {}), entry.folder / "files"
-            digests, _ = self.file_digests.of(entry.folder / name for name in files)
-            if not files or list(digests.values()) != list(files.values()):
+            if not entry.has_sound_files():
                 if self.dry_run:  # The later stages can be foreseen only with the files, so they are made elsewhere.
                     self.computed.setdefault(entry.stage, []).append(entry.reason())
                     self._scratch.append(scratch := TemporaryDirectory())
-                    write(Path(scratch.name))
-                    return Path(scratch.name)
-                with self.computing(entry):
-                    for name in files:
-                        (entry.folder / name).unlink(missing_ok=True)
-                    folder.mkdir(exist_ok=True)
-                    write(folder)
-                    made = sorted(path for path in folder.rglob("*") if path.is_file())
-                    entry.note(files={path.relative_to(entry.folder).as_posix(): digest_file(path) for path in made})
-            return folder
+                    entry = Entry(Path(scratch.name))
+                    entry.make_files(write)
+                else:
+                    with self.computing(entry):
+                        entry.make_files(write)
+            return entry.files, list(entry.record["made"])
 
     def stage_times(self) -> dict[str, str]:
         """Each stage's time in this run, and for a cached one the time that it once took."""

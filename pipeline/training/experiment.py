@@ -91,8 +91,8 @@ class Experiment(Run, Generic[AnySettings]):
         else:
             rate, seed = self.settings.features.sample_rate, self.settings.seed
             inputs = {"kind": "noise", "speech": self.audio_digest(training), "sample_rate": rate, "seed": seed}
-            folder = self.made_audio(inputs, lambda folder: NoiseBank.simulate(folder, training, rate, seed))
-            bank = NoiseBank.simulate(folder, training, rate, seed)
+            files = self.made_files(inputs, lambda folder: NoiseBank.simulate(folder, training, rate, seed))
+            bank = NoiseBank.from_simulated(files)
         self.note(bank.note)
         return bank
 

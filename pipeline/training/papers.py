@@ -41,7 +41,7 @@ def paper_noise(experiment: Experiment, voices: pl.DataFrame) -> NoiseBank:
     rate, seed = experiment.settings.features.sample_rate, experiment.settings.seed
     recorded = NoiseBank.from_folder(experiment.noise) if experiment.noise else None
     inputs = {"kind": "dense noise", "speech": experiment.audio_digest(voices), "sample_rate": rate, "seed": seed}
-    folder = experiment.made_audio(inputs, lambda folder: NoiseBank.of_sre12(folder, voices, rate, seed, recorded))
-    bank = NoiseBank.of_sre12(folder, voices, rate, seed, recorded)
+    files = experiment.made_files(inputs, lambda folder: NoiseBank.of_sre12(folder, voices, rate, seed, recorded))
+    bank = NoiseBank.from_simulated(files).as_sre12(voices, recorded)
     experiment.note(bank.note)
     return bank

@@ -106,8 +106,8 @@ def _readable(experiment: Experiment, table: pl.DataFrame) -> pl.DataFrame:
 def _talkers(experiment: Experiment, voices: pl.DataFrame) -> list[str]:
     rate, seed = experiment.settings.features.sample_rate, experiment.settings.seed
     inputs = {"kind": "talkers", "speech": experiment.audio_digest(voices), "sample_rate": rate, "seed": seed}
-    folder = experiment.made_audio(inputs, lambda folder: talker_files(folder, voices, rate, seed))
-    return talker_files(folder, voices, rate, seed)
+    files = experiment.made_files(inputs, lambda folder: talker_files(folder, voices, rate, seed))
+    return [str(file) for file in files]
 
 
 def _recording(kind: str) -> pl.Expr:
