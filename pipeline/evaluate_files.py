@@ -79,7 +79,7 @@ def evaluate_files(
     points = as_points(point)
     check_p_known(p_known)
     if report is not None:
-        refuse_overwrite(report, [scores, trials, utt2spk, enroll, *utterance_paths(utterances)], "report")
+        refuse_overwrite(report, [scores, trials, utt2spk, enroll, *utterance_paths(utterances)], "evaluation report")
     enrolled = read_groups(enroll) if enroll else None
     key = read_scored_key([scores], trials, skip_missing=skip_missing, groups=enrolled)
     table = add_utterance_columns(key.trials, utterances, enrolled)

@@ -51,9 +51,9 @@ def adapt(
         "questioned", questioned_seconds, questioned_noise, questioned_snr, questioned_band, questioned_codec
     )
     inputs = [model, reference, known_noise, questioned_noise]
-    refuse_overwrite(output, inputs, "model")
+    refuse_overwrite(output, inputs, "adapted model")
     if report:
-        refuse_overwrite(report, inputs, "report")
+        refuse_overwrite(report, inputs, "validation report")
         if report.resolve() == output.resolve():
             raise InputError(f"{output} cannot be both the model and the report. Choose another name for one.")
     options = {"side": side, "skip_missing": missing == "skip", "allow_commands": allow_commands, "seed": seed}

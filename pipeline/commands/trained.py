@@ -85,7 +85,7 @@ def verify(
     if report:
         from ..reports.case import require_validation
 
-        refuse_overwrite(report, [model, *enroll, *test], "report")
+        refuse_overwrite(report, [model, *enroll, *test], "case report")
         require_validation(verifier)
     finding = verifier.compare(enroll, test[0], enroll_side=enroll_side, test_side=test_side)
     if report:

@@ -13,8 +13,8 @@ from ...errors import InputError
 from ..formats.archive import read_arrays, write_arrays
 from ..formats.atomic import PARTIAL_PREFIX
 from ..formats.digests import digest_arrays, digest_file
+from ..formats.records import read_record, write_record
 from .items import Item, read_items
-from .records import read_record, write_record
 
 RECORD = "entry.json"
 _KEY = re.compile(r"[0-9a-f]{32}")

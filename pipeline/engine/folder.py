@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ...errors import InputError
 from ..formats.locks import holding
-from .results import LEDGER, Results
+from ..formats.records import CACHE, LEDGER
+from .results import Results
 from .upkeep import Usage, drop_unused, usage
 
 TAG = "CACHEDIR.TAG"
@@ -16,7 +17,7 @@ class Folder:
 
     def __init__(self, path: str | Path, results: str = "") -> None:
         self.path = Path(path).resolve()
-        self.cache = self.path / "cache"
+        self.cache = self.path / CACHE
         self.results = Results(self.path / results)
 
     @classmethod

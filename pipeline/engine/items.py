@@ -8,7 +8,7 @@ import numpy as np
 
 from ..formats.atomic import replacing
 from ..formats.digests import digest, digest_buffers
-from .records import read_record, write_record
+from ..formats.records import read_record, write_record
 
 
 class DamagedError(Exception):

@@ -6,9 +6,8 @@ from typing import Any
 
 from ...errors import InputError
 from ..formats.digests import digest_file
-from .records import read_record, write_record
+from ..formats.records import LEDGER, read_record, write_record
 
-LEDGER = ".ivkit.json"
 LOG = "ivkit.log"
 PREVIOUS = "previous/"
 USUAL = ("scores.txt", "trials.txt", "model.npz", "results.json", "report.html")

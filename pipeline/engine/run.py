@@ -13,10 +13,10 @@ import numpy as np
 from ...errors import InputError
 from ..formats.digests import digest
 from .entries import Entry
+from .file_digests import FileDigests
 from .folder import Folder
 from .items import Item
 from .progress import Progress
-from .records import FileDigests
 from .workers import Workers
 
 Done = tuple[dict[str, Item], dict[str, str]]

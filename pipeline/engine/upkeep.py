@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..formats.atomic import PARTIAL_PREFIX
+from ..formats.records import read_record, write_record
 from .entries import RECORD, Entry, all_entries
-from .records import read_record, write_record
 
 USED = "used.json"
 

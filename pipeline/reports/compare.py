@@ -86,7 +86,7 @@ def compare_systems(
     if not trials:
         raise InputError("score files do not say which trials are targets. Pass --trials with the labelled list.")
     if report is not None:
-        refuse_overwrite(report, [*files, trials, utt2spk], "report")
+        refuse_overwrite(report, [*files, trials, utt2spk], "comparison report")
 
     key = read_scored_key(files, trials, skip_missing=skip_missing)
     *speakers, speaker_note = find_speakers(key.trials, utt2spk, run and run / "utterances.csv")

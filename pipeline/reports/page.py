@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ...evaluation import Metrics, ScoredTrials
 from ...evaluation.points import Points
 from ..formats.atomic import replacing
+from ..formats.outputs import refuse_overwrite
 from .metrics import metrics_table
 from .tables import Table
 from .verdicts import LEGEND, Verdict
@@ -78,8 +79,10 @@ class Report:
         self._parts.append(("facts", (heading, dict(rows))))
 
     def write(self, path: Path | str) -> None:
+        """Write the page, unless it would replace one of a run's files."""
         from jinja2 import Environment, StrictUndefined
 
+        refuse_overwrite(path, [])
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
         runs = [(kind, [part for _, part in run]) for kind, run in groupby(self._parts, key=lambda part: part[0])]

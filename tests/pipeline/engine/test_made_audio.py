@@ -12,7 +12,7 @@ import pytest
 
 from ivkit.pipeline import Experiment, Folder, Settings
 from ivkit.pipeline.corpora import NoiseBank, read_corpus, talker_files, write_synthetic_corpus
-from ivkit.pipeline.engine.records import read_record, write_record
+from ivkit.pipeline.formats.records import read_record, write_record
 from ivkit.pipeline.training.papers import paper_noise
 from ivkit.pipeline.training.recipe import find_recipe
 

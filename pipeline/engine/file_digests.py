@@ -1,28 +1,12 @@
-"""Small JSON records that notice their own damage, and the one that remembers the digests of files."""
+"""The record that remembers the digests of files."""
 
-import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..formats.atomic import replacing
-from ..formats.digests import digest, digest_file
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    """A JSON object that the cache wrote; empty if it is missing or damaged, so that the work is done again."""
-    try:
-        record = json.loads(path.read_bytes())
-        return record["content"] if record["digest"] == digest(record["content"]) else {}
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return {}
-
-
-def write_record(path: Path, content: Mapping[str, Any]) -> None:
-    """Write what `read_record` reads."""
-    with replacing(path) as partial:
-        partial.write_text(json.dumps({"format": 1, "digest": digest(content), "content": content}))
+from ..formats.digests import digest_file
+from ..formats.records import read_record, write_record
 
 
 class FileDigests:
