@@ -95,9 +95,9 @@ def add_noise(
 
 
 def _lines(path: Path) -> list[str]:
-    from ..formats.lists import read_fields
+    from ..formats.lists import read_list
 
-    return [fields[0] for _, fields in read_fields(path, 1, 1, rest_of_line=True)]
+    return [fields[0] for _, fields in read_list(path, 1, 1, rest_of_line=True).rows]
 
 
 def _read_offsets(path: Path) -> list[int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from ...errors import InputError
-from ..formats.lists import read_fields
+from ..formats.lists import read_list
 from ..formats.quoting import examples
 from .files import utterance_id
 from .kaldi import LISTS, is_kaldi, list_kaldi
@@ -78,7 +78,7 @@ def _list_folder(path: Path, alone: bool, allow_commands: bool) -> Listed:
 
 
 def _list_lines(path: Path, allow_commands: bool) -> Listed:
-    lines = [fields[0] for _, fields in read_fields(path, 1, 1, rest_of_line=True)]
+    lines = [fields[0] for _, fields in read_list(path, 1, 1, rest_of_line=True).rows]
     base = next((base for base in (path.parent, Path.cwd()) if any(exists(absolute(x, base)) for x in lines[:9])), None)
     if base is None and "path" in lines[0].lower():
         return list_manifest(path, allow_commands, ["path"])

@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import InputError
 from .atomic import replacing
 from .kaldi import BINARY_MARK, KaldiReader, encode_array, open_kaldi, select_ranges, split_location
-from .lists import read_fields
+from .lists import read_list
 from .numpy_vectors import read_npy_vector
 from .quoting import quoted
 
@@ -37,7 +37,7 @@ def read_ark(path: Path) -> Iterator[tuple[str, np.ndarray]]:
 
 def read_scp(path: Path) -> Iterator[tuple[str, np.ndarray]]:
     """The same from a list. A relative file is sought from the working folder, as Kaldi does, and then the list's."""
-    rows = read_fields(path, 2, 2, rest_of_line=True, form="identifier file.ark:offset")
+    rows = read_list(path, 2, 2, rest_of_line=True, entry="identifier file.ark:offset").rows
     for _, run in groupby(rows, key=lambda row: (row[0] // ENTRIES_PER_MAP, row[1][1].rsplit(":", 1)[0])):
         with ExitStack() as opened:
             readers = {}

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import takewhile
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
-from .lists import Row, split_line
+from ...errors import InputError
+from .delimited import BLANKS, MARKS, Row, by_entries, by_header, read_head
+from .quoting import quoted
 
 Roles = tuple[str, ...]
 
@@ -17,8 +20,8 @@ NONTARGET_LABELS = {
 LABELS = TARGET_LABELS | NONTARGET_LABELS
 FLAGS = ("scored", *(f"c{number}" for number in range(1, 10)))
 MAX_COLUMNS = 100
+_HEADER_ROWS = 10
 
-_SEPARATORS = "\t,; "
 # What a field looks like in each role. Other roles take anything, and the role "" is not read.
 _SHAPES = {
     role: re.compile(pattern, re.IGNORECASE)
@@ -42,45 +45,57 @@ _HEADINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How to read a list: its separator, the role of each column, and the number of its first line of data.
-
-    `recognised` is false where neither a header nor any line bears the roles out.
-    """
+class Layout(NamedTuple):
+    """How to read a list: its separator, the role of each column, and the number of its first line of data."""
 
     separator: str
     roles: Roles
     first_line: int
     decimal_comma: bool
-    recognised: bool
 
 
-def find_layout(head: Sequence[tuple[int, str]], known: Sequence[Roles]) -> Layout:
-    """The layout that a header names, or else the one among `known` that fits most of the numbered lines `head`.
+def find_layout(path: Path | str, lines: list[str], known: Sequence[Roles]) -> Layout:
+    """The layout that a header names, or else the one among `known` that fits most of the first `lines`.
 
-    Ties go to the earlier layout. Where none fits, the first is returned, so that reading names the faulty line.
+    Ties go to the earlier layout. Where none fits, one is returned all the same, so that reading names the faulty line.
     """
-    readings = {
-        separator: [(number, fields) for number, text in head if (fields := split_line(text, separator))]
-        for separator in _SEPARATORS
-    }
-    named = _by_header(readings, known)
-    separator, roles, rows = named or _by_content(readings, known)
-    recognised = bool(named) or any(_fits(fields, roles) for _, fields in rows)
+
+    def is_trial(fields: list[str]) -> bool:
+        return any(len(roles) > 2 and _fits(roles, fields) for roles in known)
+
+    def names_columns(fields: list[str], below: list[Row]) -> bool:
+        named = {_role(field) for field in fields[:MAX_COLUMNS]}
+        enough = named >= {"model", "test"} or (named >= {"score", "label"} and ("score", "label") in known)
+        # 'model test target' is a header, although it would pass for a trial.
+        return enough and (not is_trial(fields) or ("label" in named and not _recurs(fields, below)))
+
+    head = read_head(lines, MARKS + BLANKS)
+    if not head[BLANKS]:
+        raise InputError(f"{path} is empty, or does not start with trials. Check the path, and the step that wrote it.")
+    if named := by_header(head, names_columns, _HEADER_ROWS, is_trial):
+        roles, form = _header_roles(named.header[:MAX_COLUMNS], named.rows), named
+    else:
+        readings = ((roles, by_entries(head, partial(_fits, roles), partial(_is_header, roles))) for roles in known)
+        roles, form = max(readings, key=lambda reading: _merit(reading[0], head[reading[1].separator]))
+        if len(roles) > 3 and not any(_fits(roles, fields) for _, fields in form.rows):
+            number = form.rows[0][0]
+            raise InputError(
+                f"{path}:{number}: cannot tell what the columns of {quoted(lines[number - 1])} mean. "
+                f"Name each in a header line, such as '{' '.join(known[0])} condition'."
+            )
     column = roles.index("score") if "score" in roles else None
-    scores = "".join(fields[column] for _, fields in rows if column is not None and column < len(fields))
-    first_line = rows[0][0] if rows else head[-1][0] + 1
-    return Layout(separator, roles, first_line, "," in scores and "." not in scores, recognised)
+    scores = "".join(fields[column] for _, fields in form.rows if column is not None and column < len(fields))
+    first_line = form.rows[0][0] if form.rows else form.start
+    return Layout(form.separator, roles, first_line, "," in scores and "." not in scores)
 
 
-def _misfits(fields: list[str], roles: Roles) -> int:
+def _misfits(roles: Roles, fields: list[str]) -> int:
     pairs = zip(fields, roles, strict=False)
     return sum(not _SHAPES[role].fullmatch(field) for field, role in pairs if role in _SHAPES)
 
 
-def _fits(fields: list[str], roles: Roles) -> bool:
-    return len(fields) == len(roles) and not _misfits(fields, roles)
+def _fits(roles: Roles, fields: list[str]) -> bool:
+    return len(fields) == len(roles) and not _misfits(roles, fields)
 
 
 def _word(text: str) -> str:
@@ -90,22 +105,6 @@ def _word(text: str) -> str:
 def _role(heading: str) -> str | None:
     word = _word(heading)
     return next((role for role, pattern in _HEADINGS.items() if pattern.fullmatch(word)), None)
-
-
-def _by_header(readings: dict[str, list[Row]], known: Sequence[Roles]) -> tuple[str, Roles, list[Row]] | None:
-    needed = [{"model", "test"}, {"score", "label"}] if ("score", "label") in known else [{"model", "test"}]
-    for separator, rows in readings.items():
-        for index, (_, fields) in enumerate(rows[:10]):
-            below, named = rows[index + 1 :], {_role(field) for field in fields[:MAX_COLUMNS]}
-            is_data = any(len(roles) > 2 and _fits(fields, roles) for roles in known)
-            # 'model test target' is a header, although it would pass for a trial.
-            if any(map(named.issuperset, needed)) and (
-                not is_data or ("label" in named and not _recurs(fields, below))
-            ):
-                return separator, _header_roles(fields[:MAX_COLUMNS], below), below
-            if is_data:
-                break
-    return None
 
 
 def _recurs(fields: list[str], below: list[Row]) -> bool:
@@ -131,38 +130,18 @@ def _header_roles(headings: list[str], rows: list[Row]) -> Roles:
     return tuple(roles)
 
 
-def _by_content(readings: dict[str, list[Row]], known: Sequence[Roles]) -> tuple[str, Roles, list[Row]]:
-    def merit(candidate: tuple[Roles, str]) -> tuple[float, int, int]:
-        roles, separator = candidate
-        rows = [fields for _, fields in readings[separator] if len(fields) == len(roles)]
-        # Any two fields pass for an unlabelled pair, which makes that weaker evidence.
-        weight = 1 if _SHAPES.keys() & roles else 0.5
-        fitting = [fields for fields in rows if _fits(fields, roles)]
-        # Where two columns could be the label, the one that says 'target' is.
-        spelt = sum("target" in fields[roles.index("label")].lower() for fields in fitting if "label" in roles)
-        return weight * len(fitting), len(rows), spelt
-
-    candidates = [(roles, separator) for roles in known for separator in _SEPARATORS]
-    roles, separator = max(candidates, key=merit)
-    if not any(merit((roles, separator))):
-        separator = " "
-    rows = readings[separator]
-    return separator, roles, rows[_preamble(rows, separator, roles) :]
+def _is_header(roles: Roles, fields: list[str], _: list[Row]) -> bool:
+    """Whether a row that names no model and test is a header all the same, and no damaged trial."""
+    pairs = [(field, role) for field, role in zip(fields, roles, strict=False) if role in ("label", "score")]
+    named = any(_role(field) == role and _word(field) not in LABELS for field, role in pairs)
+    return len(fields) == len(roles) and (named or _misfits(roles, fields) > 1)
 
 
-def _preamble(rows: list[Row], separator: str, roles: Roles) -> int:
-    """How many rows stand above the data: all down to a header, or else those that cannot be damaged trials."""
-    above = list(takewhile(lambda fields: not _fits(fields, roles), (fields for _, fields in rows)))
-    for index, fields in enumerate(above):
-        headings = (
-            role in ("label", "score") and _role(field) == role and _word(field) not in LABELS
-            for field, role in zip(fields, roles, strict=False)
-        )
-        if len(above) < len(rows) and len(fields) == len(roles) and (any(headings) or _misfits(fields, roles) > 1):
-            return index + 1
-
-    def is_title(fields: list[str]) -> bool:
-        lone_cell = separator in ",;" and len(fields) == 1 and not _fits(fields[0].split(), roles)
-        return lone_cell or fields[0].startswith("#")
-
-    return len(list(takewhile(is_title, above)))
+def _merit(roles: Roles, head: list[Row]) -> tuple[float, int, int]:
+    rows = [fields for _, fields in head if len(fields) == len(roles)]
+    # Any two fields pass for an unlabelled pair, which makes that weaker evidence.
+    weight = 1 if _SHAPES.keys() & roles else 0.5
+    fitting = [fields for fields in rows if _fits(roles, fields)]
+    # Where two columns could be the label, the one that says 'target' is.
+    spelt = sum("target" in fields[roles.index("label")].lower() for fields in fitting if "label" in roles)
+    return weight * len(fitting), len(rows), spelt

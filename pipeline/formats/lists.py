@@ -2,90 +2,81 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import dropwhile
 from pathlib import Path
 
 from ...errors import InputError
+from .delimited import BLANKS, FILLER, HEAD_ROWS, MARKS, Form, by_entries, read_head, read_lines, split_rows
 from .nist_names import nist_name
 from .quoting import quoted
-from .text import check_text, open_text
 
-Row = tuple[int, list[str]]
 Groups = Mapping[str, Sequence[str]]
 
 _NIST_MEMBERS = re.compile(r"[^,]+\.sph:[ab]|[^,]+:[ab](,[^,]+:[ab])+", re.IGNORECASE)
 _UTTERANCE, _SPEAKER = r"(utt|utterance|id|file|path|segment)(_?id)?", r"(spk|speaker|label|model)(_?id)?"
-_HEADER = re.compile(f"{_UTTERANCE} {_SPEAKER}", re.IGNORECASE)
-_GROUPS_HEADER = re.compile(f"{_SPEAKER} {_UTTERANCE}s?( side| channel)?", re.IGNORECASE)
+_HEADER, _GROUPS_HEADER = f"{_UTTERANCE} {_SPEAKER}", f"{_SPEAKER} {_UTTERANCE}s?( side| channel)?"
 
 
-def split_line(line: str, separator: str) -> list[str]:
-    """The fields of a line, less any empty ones at its end. A blank as `separator` means any run of white space."""
-    if separator == " ":
-        return line.split()
-    fields = [field.strip() for field in line.split(separator)]
-    if separator != "\t":
-        fields = [field[1:-1] if len(field) > 1 and field[0] == field[-1] == '"' else field for field in fields]
-    while fields and not fields[-1]:
-        fields.pop()
-    return fields
+def read_list(
+    path: Path | str, least: int = 1, most: int = 0, *, rest_of_line: bool = False, header: str = "", entry: str = ""
+) -> Form:
+    """All rows of a list whose lines have `least` to `most` fields, or any number more if `most` is 0.
 
-
-def read_fields(
-    path: Path | str, minimum: int = 1, maximum: int | None = None, *, rest_of_line: bool = False, form: str = ""
-) -> list[Row]:
-    """The line number and fields of each line that is not blank. A line must have `minimum` to `maximum` fields.
-
-    White space separates fields. Where that does not fit the file, tabs, commas or semicolons do, and identifiers
-    may then hold spaces. With `rest_of_line`, field number `maximum` is all that remains of its line.
-    `form` describes a line, for the message that names a wrong one.
+    With `rest_of_line`, white space separates fields, and the last is all that remains of its line. `header` is a
+    pattern for the headings, joined by blanks. `entry` describes a line, for the message that names a wrong one.
     """
-    with open_text(path) as file:
-        numbered = enumerate(check_text(path, file.read()).split("\n"), 1)
-    lines = [(number, text) for number, line in numbered if (text := line.strip()).strip(",; \t")]
-    if not lines:
+
+    def fits(fields: list[str]) -> bool:
+        return least <= len(fields) <= (most or len(fields)) and all(fields)
+
+    def is_header(fields: list[str], _: object) -> bool:
+        return bool(re.fullmatch(header, " ".join(fields), re.IGNORECASE))
+
+    lines = [text if (text := line.strip()).strip(FILLER) else "" for line in read_lines(path)]
+    if not any(lines):
         raise InputError(f"{path} is empty. Check the path, and the step that wrote it.")
-
-    if rest_of_line and maximum:
-        readings: Iterable[list[Row]] = [[(number, text.split(None, maximum - 1)) for number, text in lines]]
+    if rest_of_line:
+        rows = [(number, line.split(None, most - 1)) for number, line in enumerate(lines, 1) if line]
+        form = Form(BLANKS, [], 1, rows)
     else:
-        readings = ([(number, split_line(text, each)) for number, text in lines] for each in _separators(lines))
-    faults = []
-    for rows in readings:
-        wrong = [row for row in rows if not (minimum <= len(row[1]) <= (maximum or len(row[1])) and all(row[1]))]
-        if not wrong:
-            return rows
-        faults.append(wrong)
-    number, fields = min(faults, key=len)[0]
-    count = f"{minimum}" if minimum == maximum else f"{minimum} to {maximum}" if maximum else f"at least {minimum}"
-    raise InputError(
-        f"{path}:{number}: expected {count} fields{f' ({form})' if form else ''}, but found "
-        f"{sum(map(bool, fields))} in {quoted(' '.join(fields))}. Mend or remove the line."
-    )
+        head = read_head(lines, _likeliest(lines, least, most) + BLANKS + MARKS)
+        # At blanks, '# a title' and 'a, b' would give fields that fit.
+        form = by_entries(head, lambda fields: fits(fields) and not re.search("^#$|[,;]$", fields[0]), is_header)
+        form = form._replace(rows=list(split_rows(lines, form.separator, form.start)))
+    if not form.rows:
+        raise InputError(f"{path} has a header but no rows. Check the step that wrote it.")
+    for number, fields in form.rows:
+        if not fits(fields):
+            count = least if least == most else f"{least} to {most}" if most else f"at least {least}"
+            raise InputError(
+                f"{path}:{number}: expected {count} fields{entry and f' ({entry})'}, but found "
+                f"{sum(map(bool, fields))} in {quoted(' '.join(fields))}. Mend or remove the line."
+            )
+    return form
 
 
-def _separators(lines: list[tuple[int, str]]) -> str:
-    """The separators to try, likeliest first."""
-    first = lines[0][1]
-    if first.split()[0][-1] in ",;":
-        return ",;"
-    tabbed = all("\t" in text for _, text in lines) and any(text.count("\t") > 1 for _, text in lines)
-    return "\t ,;" if tabbed else " \t,;"
+def _likeliest(lines: list[str], least: int, most: int) -> str:
+    """Usually blanks: NIST's members and decimal numbers hold commas, and 'model<tab>a b' has two members."""
+    if (ending := next(filter(None, lines)).split()[0][-1]) in ",;":
+        return ending
+    tabs = set(dropwhile(lambda count: not count, (line.count("\t") for line in lines if line)))  # A title has none.
+    if tabs and 0 not in tabs:
+        return "\t" if (tabs == {1} if most else tabs != {1}) else BLANKS
+    return MARKS if least > 1 and any(len(line.split(None, 1)) == 1 for line in lines[HEAD_ROWS:]) else BLANKS
 
 
 def read_mapping(path: Path | str, *, rest_of_line: bool = False) -> dict[str, str]:
     """Read `identifier value` lines, such as `utt2spk`; with `rest_of_line` a value may hold spaces (`wav.scp`)."""
-    rows = read_fields(path, 2, 2, rest_of_line=rest_of_line, form="identifier value")
-    if _HEADER.fullmatch(" ".join(rows[0][1])):
-        rows = rows[1:]
-    _refuse_repeats(path, ((number, fields[0]) for number, fields in rows))
-    return {key: value for _, (key, value) in rows}
+    rows = read_list(path, 2, 2, rest_of_line=rest_of_line, header=_HEADER, entry="identifier value").rows
+    if len(mapping := {key: value for _, (key, value) in rows}) < len(rows):
+        _refuse_repeats(path, ((number, fields[0]) for number, fields in rows))
+    return mapping
 
 
 def read_groups(path: Path | str) -> dict[str, list[str]]:
     """Read an enrolment list or `spk2utt`: `name member ...` lines, one `name member` a line, or NIST's forms."""
-    rows = read_fields(path, 2, form="model utterance utterance ...")
-    header = rows[0][1] if len(rows) > 1 and _GROUPS_HEADER.fullmatch(" ".join(rows[0][1])) else []
-    rows = [(number, [name, *_members(rest, sided=len(header) == 3)]) for number, (name, *rest) in rows[bool(header) :]]
+    _, header, _, rows = read_list(path, 2, header=_GROUPS_HEADER, entry="model utterance utterance ...")
+    rows = [(number, [name, *_members(rest, sided=len(header) == 3)]) for number, (name, *rest) in rows]
     if any(len(fields) > 2 for _, fields in rows):
         _refuse_repeats(path, ((number, fields[0]) for number, fields in rows))
     groups: dict[str, list[tuple[int, str]]] = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from .archive import read_npy
-from .lists import read_fields
+from .lists import read_list
 from .quoting import quoted
 
 
@@ -40,7 +40,7 @@ def npy_vectors(path: Path) -> tuple[list[str], np.ndarray]:
     vectors = _rows(path, read_npy(path))
     if not (names := next(filter(Path.is_file, map(path.with_suffix, (".ids", ".txt"))), None)):
         return list(map(str, range(len(vectors) if vectors.size else 0))), vectors
-    ids = [fields[0] for _, fields in read_fields(names)]
+    ids = [fields[0] for _, fields in read_list(names).rows]
     if len(ids) != len(vectors):
         raise InputError(f"{names} has {len(ids):,} names for the {len(vectors):,} rows of {path}. Give one for each.")
     return ids, vectors

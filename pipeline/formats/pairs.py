@@ -1,6 +1,6 @@
 """Lists with a model and a test on each line, read in blocks and written at millions of lines a second."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -9,14 +9,13 @@ import polars as pl
 
 from ...errors import InputError
 from .atomic import replacing
+from .delimited import read_blocks
 from .layouts import Layout, Roles, find_layout
 from .nist_names import NIST_DECORATION
 from .quoting import quoted
-from .text import check_text, open_text
 
 BLOCK_CHARACTERS = 1 << 23
 MAX_LINE_CHARACTERS = 1 << 16
-_HEAD_LINES = 200
 
 
 def read_pairs(
@@ -27,18 +26,9 @@ def read_pairs(
     `convert` makes those columns from a block of text fields named by role. Only one block is ever held as text.
     A layout that lacks the model or the test gives neither column.
     """
-    blocks = _blocks(path)
+    blocks = read_blocks(path, BLOCK_CHARACTERS, MAX_LINE_CHARACTERS)
     first = next(blocks, "")
-    lines = enumerate(first[: 4 * MAX_LINE_CHARACTERS].split("\n")[:-1], 1)
-    head = [(number, text) for number, text in lines if text.strip(",; \t")][:_HEAD_LINES]
-    if not head:
-        raise InputError(f"{path} is empty, or does not start with trials. Check the path, and the step that wrote it.")
-    layout = find_layout(head, known)
-    if not layout.recognised and len(layout.roles) > 3:
-        raise InputError(
-            f"{path}:{layout.first_line}: cannot tell what the columns of {quoted(dict(head).get(layout.first_line))} "
-            f"mean. Name each in a header line, such as '{' '.join(known[0])} condition'."
-        )
+    layout = find_layout(path, first[: 4 * MAX_LINE_CHARACTERS].split("\n")[:-1], known)
     named = "model" in layout.roles and bool({"test", "segment:side"} & set(layout.roles))
 
     parts, line = [], layout.first_line
@@ -109,16 +99,6 @@ def write_pairs(path: Path | str, frame: pl.DataFrame) -> None:
     separator = "\t" if names.str.contains(r"\s").any() else " "
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         frame.write_csv(file, include_header=False, separator=separator, quote_style="never")
-
-
-def _blocks(path: Path | str) -> Iterator[str]:
-    """The text in runs of whole lines. The file is read once, so it may be a pipe."""
-    with open_text(path) as file:
-        while text := file.read(BLOCK_CHARACTERS):
-            text = check_text(path, text + file.readline(MAX_LINE_CHARACTERS))
-            if len(text) - text.rfind("\n") > MAX_LINE_CHARACTERS:
-                raise InputError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Put one trial a line.")
-            yield text if text.endswith("\n") else text + "\n"
 
 
 def _parse(path: Path | str, text: str, layout: Layout, line: int) -> pl.DataFrame:

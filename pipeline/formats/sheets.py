@@ -1,18 +1,15 @@
 """Tables with a header, as spreadsheets save and open them."""
 
-import csv
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from ...errors import InputError
 from .atomic import replacing
+from .delimited import MARKS, MAX_TITLE_ROWS, by_header, read_head, read_lines, sheet_rows
 from .quoting import quoted
-from .text import check_text, open_text
-
-MAX_TITLE_LINES = 50
 
 # A spreadsheet would run a cell that starts so. An apostrophe in front keeps it text.
 FORMULA = r"'*[=+\-@\t\r]"
@@ -26,18 +23,31 @@ def read_sheet(path: Path | str, required: Sequence[str], other_names: Mapping[s
     of `other_names`, with "_" for its spaces, takes the name given there unless another column has it.
     Titles above it, blank rows and unnamed columns are left out. Cells are trimmed, and empty ones are null.
     """
-    with open_text(path) as file:
-        lines = [check_text(path, line) for line in file]
-    start, separator, names = _find_header(path, lines, required, other_names or {})
+
+    def merit(cells: list[str], _: object) -> int:
+        # Every row counts for something, so that the message below can name the nearest to a header.
+        return 2 * len(set(required).intersection(_names(cells, other_names or {}))) + min(sum(map(bool, cells)), 2)
+
+    lines = list(read_lines(path))
+    if not (form := by_header(read_head(lines, MARKS, quotes=True), merit, MAX_TITLE_ROWS)):
+        raise InputError(f"{path} is empty. Check the path, and the step that wrote it.")
+    remaining = sheet_rows(path, lines, form)
+    start, headings = next(remaining)
+    names = _names(headings, other_names or {})
+    if missing := [name for name in required if name not in names]:
+        raise InputError(
+            f"{path}:{start}: no column {' or '.join(map(repr, missing))} among {quoted(', '.join(names))}. "
+            f"Add a header row that names {', '.join(required)}, separated by commas, tabs or semicolons."
+        )
     if repeated := [name for name, count in Counter([*names, "line"]).items() if name and count > 1]:
-        raise InputError(f"{path}:{start + 1}: the heading {quoted(repeated[0])} is repeated or reserved. Rename it.")
+        raise InputError(f"{path}:{start}: the heading {quoted(repeated[0])} is repeated or reserved. Rename it.")
 
     numbers, rows = [], []
-    for number, cells in _read_rows(path, lines, start + 1, separator, len(names)):
+    for number, cells in remaining:
         if any(cell.strip() for cell in cells[len(names) :]):
             raise InputError(
                 f"{path}:{number}: {len(cells)} cells under {len(names)} headings. "
-                f"Put a cell that holds {separator!r} in double quotes."
+                f"Put a cell that holds {form.separator!r} in double quotes."
             )
         if any(cell.strip() for cell in cells):
             numbers.append(number)
@@ -66,53 +76,9 @@ def write_sheet(path: Path | str, frame: pl.DataFrame, headings: Sequence[str] |
         cells.write_csv(file, include_header=False, separator="\t" if path.suffix.lower() == ".tsv" else ",")
 
 
-def _read_rows(
-    path: Path | str, lines: list[str], index: int, separator: str, width: int
-) -> Iterator[tuple[int, list[str]]]:
-    """The line number and the cells of each row from `lines[index]` on."""
-    while index < len(lines):
-        remaining = map(lines.__getitem__, range(index, len(lines)))
-        reader = csv.reader(remaining, delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            cells, count = next(reader), reader.line_num
-            # A quoted cell may have several lines, but one that spans a row's worth of separators has swallowed rows.
-            enough = 1 if separator == "\t" else max(1, width - 1)
-            if count > 1 and any("\n" in cell and cell.count(separator) >= enough for cell in cells):
-                raise csv.Error("a quotation mark is not closed on its line")
-        except csv.Error as error:
-            if separator != "\t":
-                raise InputError(
-                    f"{path}:{index + 1}: not a row of a table ({error}). Check its quotation marks."
-                ) from None
-            cells, count = lines[index].rstrip("\n").split("\t"), 1  # Most TSV files have no quoting at all.
-        yield index + 1, cells
-        index += count
-
-
-def _find_header(
-    path: Path | str, lines: list[str], required: Sequence[str], other_names: Mapping[str, str]
-) -> tuple[int, str, list[str]]:
-    """The header's index among the lines, its separator and its names."""
-    candidates = []
-    for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for separator in ",\t;":
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
-            names = [" ".join(cell.lower().split()) for cell in cells]
-            for place, name in enumerate(names):
-                if (proper := other_names.get(name.replace(" ", "_"), name)) not in names:
-                    names[place] = proper
-            if any(names):
-                candidates.append((index, separator, names))
-    if not candidates:
-        raise InputError(f"{path} is empty. Check the path, and the step that wrote it.")
-
-    def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, bool]:
-        return len(set(required) & set(candidate[2])), sum(map(bool, candidate[2])) > 1
-
-    index, separator, names = max(candidates, key=merit)
-    if missing := [name for name in required if name not in names]:
-        raise InputError(
-            f"{path}:{index + 1}: no column {' or '.join(map(repr, missing))} among {quoted(', '.join(names))}. "
-            f"Add a header row that names {', '.join(required)}, separated by commas, tabs or semicolons."
-        )
-    return index, separator, names
+def _names(headings: list[str], other_names: Mapping[str, str]) -> list[str]:
+    names = [" ".join(heading.lower().split()) for heading in headings]
+    for place, name in enumerate(names):
+        if (proper := other_names.get(name.replace(" ", "_"), name)) not in names:
+            names[place] = proper
+    return names

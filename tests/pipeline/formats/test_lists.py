@@ -10,7 +10,7 @@ import pytest
 from ivkit.errors import InputError
 from ivkit.pipeline.formats import pairs
 from ivkit.pipeline.formats.keys import read_scored_key
-from ivkit.pipeline.formats.lists import read_fields, read_groups, read_mapping
+from ivkit.pipeline.formats.lists import read_groups, read_list, read_mapping
 from ivkit.pipeline.formats.scores import match_scores, read_scores, read_scores_for, write_scores
 from ivkit.pipeline.formats.sheets import read_sheet, write_sheet
 from ivkit.pipeline.formats.trials import condition_columns, read_trials, trial_notes, write_trials
@@ -347,7 +347,7 @@ def damage(text, rng):
         (lambda path: read_scored_key([path], None).trials, "a b 1.5 target\na c 1 nontarget\na b 1.5 target\n"),
         (lambda path: read_scored_key([path], path).trials, "1.5\n-1\n"),
         (read_groups, "modelid segment side\nm x a\nm y.sph b\n"),
-        (read_fields, KALDI),
+        (lambda path: read_list(path).rows, KALDI),
         (read_mapping, "a x\nb y\n"),
         (partial(read_mapping, rest_of_line=True), "a x y\nb y\n"),
         (read_groups, "m1 d/x.sph:A,d/y.sph:b\nm2 u v\n"),
