@@ -7,6 +7,7 @@ The plots are in `ivkit.evaluation.plots`, which is not imported here because Ma
 from .bounds import elub_bounds
 from .calibration import Calibration
 from .compound import compound_llr
+from .folds import deal
 from .grouped import GroupedCalibration, IterativeCalibration
 from .identification import open_set_probabilities
 from .intervals import paired_difference, paired_differences
@@ -35,6 +36,7 @@ __all__ = [
     "act_dcf",
     "cllr",
     "compound_llr",
+    "deal",
     "eer",
     "elub_bounds",
     "find_thresholds",

@@ -1,7 +1,7 @@
 """How far a recording's measures lie from those of a reference set, such as the training speech."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -48,6 +48,17 @@ class Familiarity:
         """(count,): by how many standard deviations each recording lies further out than a usual one of its length."""
         usual = self.usual[0] + self.usual[1] / np.maximum(seconds, 0.5)
         return np.log(_squares(values - self.mean, self.whitener) / usual) / self.usual[2]
+
+    def moved(self, shift: np.ndarray, wider: float = 0.0) -> Self:
+        """The same shape around a mean that is moved by `shift`, with usual squares that are exp(`wider`) as large."""
+        return replace(self, mean=self.mean + shift, usual=self.usual * np.exp([wider, wider, 0]))
+
+    def shift_to(self, values: np.ndarray, speakers: np.ndarray) -> np.ndarray:
+        """The (width,) part of the way to the mean of some speakers' measures that their fewness does not explain."""
+        means = np.array([values[speakers == each].mean(axis=0) for each in np.unique(speakers)]) - self.mean
+        white = means @ self.whitener
+        chance, found = white.var(axis=0, ddof=1).sum() / len(white), np.sum(white.mean(axis=0) ** 2)
+        return max(0, 1 - chance / (found + 1e-300)) * means.mean(axis=0)
 
     def state(self) -> dict[str, np.ndarray]:
         return dict(vars(self))

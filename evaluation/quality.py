@@ -1,6 +1,7 @@
 """Calibration that depends on continuous measures of a trial's quality."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,19 +41,53 @@ class QualityCalibration(Estimator):
 
         `sample_weight` (trials,) weighs the trials within each class; the classes are weighted by `prior`.
         """
-        if not 0 <= self.penalty < np.inf:
-            raise InputError(f"the penalty is {self.penalty}, but must be finite and at least 0.")
-        scores = as_systems(scores)
-        labels, measures = as_labels(labels, len(scores)), _as_measures(measures, len(scores))
-        weights = as_weights(sample_weight, labels)
-        scores, labels, measures, weights = (array[weights > 0] for array in (scores, labels, measures, weights))
-
+        scores, labels, measures, weights = self._checked(scores, labels, measures, sample_weight)
         self.plain_ = Calibration(self.prior).fit(scores, labels, weights)
         self.low_, self.high_ = measures.min(axis=0), measures.max(axis=0)
         self.mean_ = np.average(measures, axis=0, weights=weights)
         spread = np.sqrt(np.average((measures - self.mean_) ** 2, axis=0, weights=weights))
         self.scale_ = np.where(self.low_ < self.high_, spread, 1)
+        self.slope_, self.offset_ = np.eye(1 + len(spread))[0], np.zeros(1 + len(spread))
+        return self._move(scores, labels, measures, weights, self.penalty, 0)
 
+    def refit(
+        self,
+        scores: ArrayLike,
+        labels: ArrayLike,
+        measures: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        penalty: float,
+        level_penalty: float,
+    ) -> Self:
+        """A copy that has moved towards what a few new trials say, and keeps what they are too few to show.
+
+        The penalties weigh the squared changes: `level_penalty` those of the slope and offset that all trials share,
+        and `penalty` those of the measures' coefficients.
+        """
+        return copy(self)._move(*self._checked(scores, labels, measures, sample_weight), penalty, level_penalty)
+
+    def _checked(
+        self, scores: ArrayLike, labels: ArrayLike, measures: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        if not 0 <= self.penalty < np.inf:
+            raise InputError(f"the penalty is {self.penalty}, but must be finite and at least 0.")
+        scores = as_systems(scores)
+        labels, measures = as_labels(labels, len(scores)), _as_measures(measures, len(scores))
+        weights = as_weights(sample_weight, labels)
+        used = weights > 0
+        return scores[used], labels[used], measures[used], weights[used]
+
+    def _move(
+        self,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        measures: np.ndarray,
+        weights: np.ndarray,
+        penalty: float,
+        level_penalty: float,
+    ) -> Self:
+        """Find the best slopes and offsets, at a price for leaving the present ones."""
         quality = self._quality(measures)
         size = len(quality)
         terms = np.vstack([quality * self.plain_.transform(scores), quality])
@@ -62,8 +97,8 @@ class QualityCalibration(Estimator):
             return terms if sloped.all() else np.vstack([terms[:size] * sloped, quality])
 
         entropy = -self.prior * np.log(self.prior) - (1 - self.prior) * np.log1p(-self.prior)
-        ridge = np.tile(np.arange(size) > 0, 2) * self.penalty * entropy
-        solution, _ = regress(design, np.eye(2 * size)[0], labels, weights, self.prior, ridge)
+        ridge = np.tile(np.where(np.arange(size) > 0, penalty, level_penalty), 2) * entropy
+        solution, _ = regress(design, np.r_[self.slope_, self.offset_], labels, weights, self.prior, ridge)
         self.slope_, self.offset_ = solution[:size], solution[size:]
         return self
 

@@ -29,8 +29,8 @@ def regress(
     """The solution whose LLRs, solution @ design(solution), have the least cross-entropy, and whether they separate.
 
     Targets share the weight `prior` and non-targets the rest, each in proportion to `weights` (trials,).
-    The sum of `ridge` * solution ** 2 / 2 is added to the loss. If the trials can be separated, no finite solution is
-    best, so one more target is spread over the non-targets' scores, and one more non-target over the targets'.
+    The sum of `ridge` * (solution - `start`) ** 2 / 2 is added to the loss. If the trials can be separated, no finite
+    solution is best, so one more target is spread over the non-targets' scores, and one more non-target over the targets'.
     """
     log_odds = -OperatingPoint(prior).threshold
     targets, nontargets = (weights * mask / (weights @ mask) for mask in (labels, ~labels))
@@ -45,7 +45,7 @@ def regress(
 
 def _descend(
     design: Design,
-    solution: np.ndarray,
+    start: np.ndarray,
     positive: np.ndarray,
     negative: np.ndarray,
     log_odds: float,
@@ -63,14 +63,14 @@ def _descend(
         z = solution @ terms + log_odds
         small = np.exp(-np.abs(z))
         loss = total @ np.log1p(small) + negative @ np.maximum(z, 0) - positive @ np.minimum(z, 0)
-        return float(loss + ridge * solution @ solution / 2), terms, z, small
+        return float(loss + ridge * (solution - start) @ (solution - start) / 2), terms, z, small
 
-    loss, terms, z, small = evaluate(solution)
+    solution, (loss, terms, z, small) = start, evaluate(start)
     for _ in range(_MAX_STEPS):
         if labels is not None and _separates(z, labels):
             return solution, True
         share = total / (1 + small)
-        gradient = terms @ (share * np.where(z > 0, 1, small) - positive) + ridge * solution
+        gradient = terms @ (share * np.where(z > 0, 1, small) - positive) + ridge * (solution - start)
         hessian = (terms * (share * small / (1 + small))) @ terms.T + ridge * np.eye(len(solution))
         # Least squares gives a constant or duplicated term a finite weight.
         scale = np.sqrt(np.diag(hessian))

@@ -4,75 +4,110 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..compiled import compiled
 from .framing import Frames, fft_size
 
-EDGES_HZ = (400, 650, 975, 1350, 1800)
-"""Four bands that every telephone line, and every sample rate that ivkit takes, leaves in speech."""
+FRAME_MS, SHIFT_MS, LAG = 64.0, 16.0, 4
+BITS = 16
+LOW_HZ, HIGH_HZ = 300, 1950  # Every telephone line, and every sample rate that ivkit takes, leaves this band.
+PHRASE_FRAMES = 125
 
-MIN_CORRELATION = 0.8
-MIN_OVERLAP = 0.8
-MIN_FRAMES = 40
-PIECE_FRAMES = 400
-PIECES = 6
+PIECE_FRAMES, PIECES = 125, 5
+MIN_AGREEMENT = 0.5
+"""The bits that agree less those that do not, as a share of all. Other speech gives about 0, and a GSM copy 0.65."""
+
+CHANCE = 2.8
+"""Two people who say one short word can agree by up to this over the root of the number of frames."""
+
 MUCH_LONGER = 1.25
 
 
 def contour(samples: np.ndarray, sample_rate: int) -> np.ndarray:
-    """(frames, 4): how each band's loudness rises and falls, every 5 ms. Codecs keep it, and no speaker repeats it.
+    """A recording's signature: 16 bits for each 16 ms, as uint16 (frames,). It holds too little to be listened to.
 
-    (frames, dim) features may stand for the samples, and their first columns then stand for the bands.
+    Each bit says which of two neighbouring bands has just gained more (after Haitsma and Kalker, 2002). Codecs keep
+    that, and no speaker repeats it. The quieter frames are 0 and do not count, as two recordings may share their noise.
+    (frames, dim) features may stand for the samples, and their columns then stand for the bands.
     """
     if samples.ndim == 2:
-        levels = samples[:, np.arange(len(EDGES_HZ) - 1) % samples.shape[1]]
-        levels = levels / (levels.std(axis=0) + 1e-30)
+        levels, loud = samples[:, np.arange(BITS) % samples.shape[1]], True
     else:
-        frames = Frames(samples, sample_rate, 20, 5)
-        edges = [round(hz * fft_size(frames.length) / sample_rate) for hz in EDGES_HZ]
+        frames = Frames(np.pad(samples, (0, max(0, sample_rate // 8 - len(samples)))), sample_rate, FRAME_MS, SHIFT_MS)
+        edges = np.round(np.geomspace(LOW_HZ, HIGH_HZ, BITS + 2) * fft_size(frames.length) / sample_rate).astype(int)
         power = np.concatenate([np.add.reduceat(block, edges, axis=1)[:, :-1] for block in frames.power_spectra()])
-        levels = np.log(power + 1e-2 * power.mean(axis=0) + 1e-30)
-    return (levels[4:] - levels[:-4]).astype(float)
+        usual = _phrase_means(power) + 1e-30
+        levels = np.diff(np.log(power + 0.02 * usual), axis=1)
+        loudness = (power / usual).mean(axis=1)
+        loud = np.maximum(loudness[LAG:], loudness[:-LAG]) > 0.8
+    words = (levels[LAG:] > levels[:-LAG]) @ (1 << np.arange(BITS))
+    return np.where(loud, words, 0).astype(np.uint16)
 
 
 def same_recording(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether the longer of two results of `contour` holds the shorter, or half of some two-second pieces of it.
+    """Whether the longer of two results of `contour` holds most two-second pieces of the shorter.
 
     The pieces also find two copies that have lost different parts of their pauses.
     """
-    short, long = sorted((first, second), key=len)
-    if len(short) < MIN_FRAMES:
-        return np.array_equal(short, long)
-    if len(short) < 2 * PIECE_FRAMES:
-        return _finder(long, len(short))(short)
-    holds, found = _finder(long, PIECE_FRAMES), []
-    for start in np.linspace(0, len(short) - PIECE_FRAMES, PIECES).astype(int):
-        found.append(holds(short[start : start + PIECE_FRAMES]))
-        if found.count(False) > PIECES // 2:
-            return False
-    return True
+    return _holds(second, first) if len(first) <= len(second) else _holds(first, second)
 
 
 def distinct_recordings(contours: Sequence[np.ndarray]) -> list[int]:
     """The places of one copy of each recording: the first, unless a later one is much longer."""
+    return keep_longest(list(map(len, contours)), lambda one, other: same_recording(contours[one], contours[other]))
+
+
+def keep_longest(lengths: Sequence[int], are_copies: Callable[[int, int], bool]) -> list[int]:
+    """The rule of `distinct_recordings`, for any test of whether two places hold one recording."""
     kept: list[int] = []
-    for place, own in enumerate(contours):
-        copies = [at for at in kept if same_recording(contours[at], own)]
-        if all(len(own) > MUCH_LONGER * len(contours[at]) for at in copies):
+    for place, length in enumerate(lengths):
+        copies = [at for at in kept if are_copies(at, place)]
+        if all(length > MUCH_LONGER * lengths[at] for at in copies):
             kept = [*(at for at in kept if at not in copies), place]
     return kept
 
 
-def _finder(long: np.ndarray, length: int) -> Callable[[np.ndarray], bool]:
-    """A test of whether a piece of `length` frames agrees with the contour `long` at some shift."""
-    margin = int((1 - MIN_OVERLAP) * length)
-    bands = np.pad(np.ascontiguousarray(long.T), [(0, 0), (margin, margin)])
-    size, shifts = 1 << bands.shape[1].bit_length(), bands.shape[1] - length + 1
-    spectrum, energy = np.fft.rfft(bands, size), np.append(0, np.cumsum(np.sum(bands**2, axis=0), dtype=float))
-    scale = np.sqrt(np.maximum(energy[length:] - energy[:shifts], 1e-3))
-    # Two people who say one short word can agree by chance, so less than a piece must agree more closely.
-    least = 1 - (1 - MIN_CORRELATION) * min(1, length / PIECE_FRAMES)
+def _phrase_means(power: np.ndarray) -> np.ndarray:
+    """The mean of (frames, bands) over the two seconds around each frame, which trimming elsewhere does not change."""
+    sums = np.vstack([np.zeros(power.shape[1]), np.cumsum(power, axis=0, dtype=np.float64)])
+    first = np.clip(np.arange(len(power)) - PHRASE_FRAMES // 2, 0, max(0, len(power) - PHRASE_FRAMES))
+    stop = np.minimum(first + PHRASE_FRAMES, len(power))
+    return np.maximum(sums[stop] - sums[first], 0) / (stop - first)[:, None]
 
-    def holds(piece: np.ndarray) -> bool:
-        products = np.fft.irfft(np.sum(spectrum * np.fft.rfft(piece.T, size).conj(), axis=0))[:shifts]
-        return bool((products / scale).max() > least * np.linalg.norm(piece))
 
-    return holds
+@compiled
+def _holds(long: np.ndarray, short: np.ndarray) -> bool:
+    pieces, length = (1, len(short)) if len(short) < 1.5 * PIECE_FRAMES else (PIECES, PIECE_FRAMES)
+    margin = length // 5  # A piece may hang over either end by this much.
+    padded = np.zeros(len(long) + 2 * margin, np.uint16)
+    padded[margin : margin + len(long)] = long
+    found = 0
+    for number in range(pieces):
+        start = number * (len(short) - length) // max(1, pieces - 1)
+        found += _has_piece(padded, short[start : start + length])
+        if found > pieces // 2 or number + 1 - found > pieces // 2:
+            break
+    return found > pieces // 2
+
+
+@compiled
+def _has_piece(long: np.ndarray, piece: np.ndarray) -> bool:
+    """Whether the piece agrees with `long` at some shift."""
+    agreements, counted = np.zeros(len(long) - len(piece) + 1, np.int16), 0
+    for t in range(len(piece)):
+        word, others = piece[t], long[t:]
+        if word:
+            counted += 1
+            for shift in range(len(agreements)):
+                gain = np.int16(BITS - 2 * _ones(np.uint16(word ^ others[shift])))
+                agreements[shift] += gain if others[shift] else np.int16(0)
+    least = min(0.9, max(MIN_AGREEMENT, CHANCE / np.sqrt(max(counted, 1))))
+    return counted > 0 and agreements.max() >= least * BITS * counted
+
+
+@compiled
+def _ones(word: np.uint16) -> np.uint16:
+    """The number of set bits, in a form that the processor works out for many words at once."""
+    word = np.uint16(word - ((word >> 1) & 0x5555))
+    word = np.uint16((word & 0x3333) + ((word >> 2) & 0x3333))
+    word = np.uint16((word + (word >> 4)) & 0x0F0F)
+    return np.uint16((word + (word >> 8)) & 0x1F)

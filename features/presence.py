@@ -3,14 +3,17 @@
 The front end's own detectors cannot: they find a louder class in anything.
 """
 
+from functools import cache
+
 import numpy as np
+import xxhash
 
 from ..compiled import compiled
 from ..errors import InputError
 from .audio import resample
 from .framing import Frames
 from .samples import as_sound
-from .sound_classes import FRAME_MS, MIN_RATE, OTHER, PAUSE, SHIFT_MS, SPEECH, classify
+from .sound_classes import FRAME_MS, MIN_RATE, OTHER, PAUSE, SHIFT_MS, SPEECH, WEIGHTS, classify
 
 MIN_SPEECH_MS = 500.0
 MIN_VOICE_MS = 200.0  # Of those, the least that is not a pause.
@@ -40,6 +43,18 @@ def keep_speech(samples: np.ndarray, sample_rate: int) -> np.ndarray:
     array that was given. The level and a DC offset make no difference. Raises InputError if under half a second of
     speech is left.
     """
+    return take_spans(samples, find_speech(samples, sample_rate))
+
+
+def take_spans(samples: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """The (count, 2) `spans` of the samples (n,), joined; the very array if they are all of it."""
+    if spans.tolist() == [[0, len(samples)]]:
+        return samples
+    return np.concatenate([samples[first:stop] for first, stop in spans])
+
+
+def find_speech(samples: np.ndarray, sample_rate: int) -> np.ndarray:
+    """The first sample and the end of each stretch that `keep_speech` keeps, (count, 2)."""
     if np.size(samples) < sample_rate * MIN_SPEECH_MS / 1000:
         raise _too_little(len(as_sound(samples)) / sample_rate)
     heard = samples if sample_rate >= MIN_RATE else resample(as_sound(samples), sample_rate, MIN_RATE)
@@ -47,18 +62,21 @@ def keep_speech(samples: np.ndarray, sample_rate: int) -> np.ndarray:
     keep = np.zeros(len(frames.live), bool)
     keep[frames.live] = _speech_frames(frames)
     for first, stop in _runs(~frames.live):
-        amid_speech = keep[max(0, first - 1) : stop + 1].sum() == (first > 0) + (stop < len(keep))
+        amid_speech = all(keep[beside] for beside in (first - 1, stop) if 0 <= beside < len(keep))
         keep[first:stop] = amid_speech and stop - first <= frames.count(MAX_DIGITAL_SILENCE_MS)
     bounds = _in_samples(np.array(_runs(keep)), frames, len(heard))
-    bounds = np.round(bounds * (len(samples) / len(heard))).astype(int)
-    if bounds.tolist() == [[0, len(samples)]]:
-        return samples
-    return np.concatenate([samples[first:stop] for first, stop in bounds])
+    return np.round(bounds * (len(samples) / len(heard))).astype(int)
 
 
 def require_speech(samples: np.ndarray, sample_rate: int) -> None:
     """Raise InputError unless the samples (n,) hold half a second of speech, as `keep_speech` does."""
-    keep_speech(samples, sample_rate)
+    find_speech(samples, sample_rate)
+
+
+@cache
+def detector_digest() -> str:
+    """A digest of the weights that `find_speech` listens with."""
+    return xxhash.xxh3_64_hexdigest(WEIGHTS.read_bytes())
 
 
 def _speech_frames(frames: Frames) -> np.ndarray:
@@ -113,7 +131,7 @@ def _shorten_pauses(keep: np.ndarray, speech: np.ndarray, frames: Frames) -> Non
         at_edge = first == 0 or stop == len(keep)
         limit_ms = MAX_PAUSE_MS if follows and leads else MAX_EDGE_MS if at_edge else MAX_BESIDE_CUT_MS
         if stop - first > frames.count(limit_ms):
-            keep[first + margin * follows : stop - margin * leads] = False
+            keep[first + (margin if follows else 0) : stop - (margin if leads else 0)] = False
 
 
 def _in_samples(runs: np.ndarray, frames: Frames, length: int) -> np.ndarray:

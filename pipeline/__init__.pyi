@@ -2,14 +2,17 @@ from .engine.folder import Folder as Folder
 from .engine.run import Stage as Stage
 from .formats.quoting import examples as examples
 from .formats.trials import read_trials as read_trials
-from .model.case import Finding as Finding
-from .model.embedder import Embedded as Embedded
+from .model.embedded import Embedded as Embedded
+from .model.embedded import Measures as Measures
 from .model.embedder import Embedder as Embedder
+from .model.extractor import Extractor as Extractor
+from .model.finding import Finding as Finding
 from .model.gallery import Candidate as Candidate
 from .model.gallery import Gallery as Gallery
 from .model.gallery import Identification as Identification
 from .model.network_embedder import NetworkEmbedder as NetworkEmbedder
 from .model.network_embedder import VectorFunction as VectorFunction
+from .model.recording import Intake as Intake
 from .model.recording import Recording as Recording
 from .model.scorers import Enrolled as Enrolled
 from .model.scorers import Scorer as Scorer
@@ -21,7 +24,6 @@ from .settings import Section as Section
 from .settings import Settings as Settings
 from .training.adaptation import adapt as adapt
 from .training.calibration import calibrate as calibrate
-from .training.embedding import prepare as prepare
 from .training.experiment import Experiment as Experiment
 from .training.finished import FinishedRun as FinishedRun
 from .training.papers import POOLED as POOLED
@@ -37,5 +39,6 @@ from .training.single import trainable as trainable
 from .training.sweep import sweep as sweep
 from .training.system import System as System
 from .training.system import indexed as indexed
+from .training.system import prepare as prepare
 from .training.trainers import Pretrained as Pretrained
 from .training.trainers import Trainer as Trainer

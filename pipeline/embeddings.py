@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..plda import RULES, Preprocessing, Rule, TrainedBackend
+from ..plda import RULES, Rule, TrainedBackend
 from ..plda.enrollment import starts_of
 from ..plda.moments import training_bytes
 from ..plda.normalization import sample_cohort
@@ -27,9 +27,12 @@ from .formats.quoting import quoted
 from .formats.scores import write_scores
 from .formats.trials import read_trials, trial_notes
 from .formats.vectors import Vectors, read_vectors, unusable_rows
-from .model.embedder import Embedded
+from .model.embedded import Embedded
+from .model.extractor import Extractor
 from .model.files import read_model
+from .model.finding import NO_MEASURES, NO_RATIOS
 from .model.plausibility import digests, domain_notes, overlap_notes
+from .model.recording import Intake
 from .model.scorers import BackendScorer, Pairs
 from .model.verifier import Verifier
 
@@ -118,12 +121,7 @@ def score_trials(
     notes, groups = trial_notes(listed), None if enroll is None else read_groups(enroll)
     stored, named, rows = _read_with_backend(model, vectors, skip_missing, notes)
     backend = stored.backend if kaldi_length_norm else replace(stored.backend, kaldi_length_norm=False)
-    verifier = _verifier(model, backend, rule, notes)
-    if verifier.calibration and not named.measures:
-        notes.append(
-            f"{vectors} holds no quality measures, so these LLRs cannot allow for each recording's length and "
-            "conditions as those of `ivkit verify` do. An .npz from `ivkit extract` holds them."
-        )
+    verifier = _verifier(model, backend, rule, bool(named.measures), notes)
 
     models, tests = (sorted(listed[side].unique()) for side in ("model", "test"))
     wanted = models if groups is None else [name for model in models for name in groups.get(model, ())]
@@ -164,10 +162,17 @@ def score_trials(
 
     test_rows, pairs = np.array([rows[name] for name in tests], np.intp), (model_index, test_index)
     del rows, models, tests, wanted
-    embedded, values = Embedded(named.vectors, named.measures), np.empty(len(model_index), np.float32)
+    embedded, values = (
+        Embedded(named.vectors, named.measures, (), named.signatures),
+        np.empty(len(model_index), np.float32),
+    )
+    unsupported = 0
     for part, own, used, local in _chunks(sizes, len(test_rows), pairs, max(1, CHUNK_VALUES // backend.input_dim)):
         enrolled = verifier.enroll(embedded[members[np.repeat(own, sizes)]], sizes[own])
-        values[part] = verifier.score(enrolled, embedded[test_rows[used]], local)
+        values[part], support, _ = verifier.assess(enrolled, embedded[test_rows[used]], local)
+        unsupported += np.count_nonzero(support == 0)
+    if unsupported and verifier.calibrated:
+        notes.append(NO_RATIOS.format(unsupported))
     sides = {"enrolment": members, "test": test_rows}
     samples = {f"the {side} vectors in {vectors}": named.vectors[sample_cohort(used)] for side, used in sides.items()}
     notes += domain_notes(backend, samples, values[~listed["target"].to_numpy()] if "target" in listed else None)
@@ -192,16 +197,21 @@ def _chunks(sizes: np.ndarray, tests: int, pairs: Pairs, most: int) -> Iterator[
             yield trials[inside], own, used[start : start + most], local
 
 
-def _verifier(model: File, backend: TrainedBackend, rule: Rule | None, notes: list[str]) -> Verifier:
+def _verifier(model: File, backend: TrainedBackend, rule: Rule | None, measured: bool, notes: list[str]) -> Verifier:
     """What scores vectors as `model` does. A calibration holds only for the rule that it was trained with."""
     check_choice("the rule", rule or RULES[0], RULES)
     if read_kind(model) == "model":
-        whole = Verifier(*read_model(model, embedders=False))
+        whole = Verifier(**read_model(model, embedders=False)._asdict())
         if isinstance(whole.scorer, BackendScorer) and rule in (None, whole.scorer.rule):
             notes.extend(whole.cautions)
+            if not whole.calibrated:
+                notes.append(f"{model} is not calibrated, so these are plain scores and not likelihood ratios.")
+            elif not measured:
+                notes.append(NO_MEASURES)
+                return replace(whole, calibration=None)
             return whole
         notes.append(f"{model} was calibrated for another rule than {rule}, so these scores are not calibrated.")
-    return Verifier([], BackendScorer(backend, rule or "ivector-average"))
+    return Verifier(Extractor(Intake(0), []), BackendScorer(backend, rule or "ivector-average"))
 
 
 def adapt_backend(
@@ -237,8 +247,12 @@ def export_backend(model: File, folder: File, *, to: Literal["kaldi", "pyannote"
     writers = {"kaldi": write_kaldi_plda, "pyannote": write_diarization}
     check_choice("the export format", to, list(writers))
     backend = read_backend(model).backend
-    lost = ["Score normalisation is not exported."] * (backend.cohort is not None)
-    return [*writers[to](folder, backend), *lost, *["The calibration is not exported."] * (read_kind(model) == "model")]
+    notes = list(writers[to](folder, backend))
+    if backend.cohort is not None:
+        notes.append("Score normalisation is not exported.")
+    if read_kind(model) == "model":
+        notes.append("The calibration is not exported.")
+    return notes
 
 
 def _read_usable(path: File, skip: bool, notes: list[str]) -> tuple[Vectors, dict[str, int]]:
@@ -264,8 +278,7 @@ def _read_with_backend(
     if stored is None:
         if (dim := named.vectors.shape[1]) > MAX_DIM:
             raise InputError(f"{vectors} has {dim} dimensions, and the limit is {MAX_DIM}. Is each vector a row?")
-        cosine = TrainedBackend(preprocessing=Preprocessing(np.zeros(dim), np.eye(dim), True), plda=None, center=True)
-        stored = StoredBackend(cosine, named.fingerprint)
+        stored = StoredBackend(TrainedBackend.cosine(dim), named.fingerprint)
     elif Path(model).name == "plda" and (Path(model).parent / "mean.vec").is_file():
         hint = f"To apply the mean.vec and transform.mat beside {model} too, name their folder as the model."
         if named.vectors.shape[1] != stored.backend.input_dim:

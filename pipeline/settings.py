@@ -26,7 +26,7 @@ class DataSettings(Section):
     train_subsets: list[str] = []
     missing: Literal["error", "skip"] = "error"
     allow_commands: bool = False
-    speech_only: bool = False
+    speech_only: bool = True
 
 
 class UbmSettings(Section):
@@ -57,6 +57,11 @@ class PldaSettings(Section, Options):  # pyright: ignore[reportGeneralTypeIssues
     within_shrinkage: float | Auto = 0.0
     rule: Rule = "ivector-average"
     relevance: PositiveFloat = 16.0
+
+    @property
+    def uses_vectors(self) -> bool:
+        """GMM-UBM scoring needs no extractor and no back end."""
+        return self.scorer != "gmm-ubm"
 
     @model_validator(mode="after")
     def _check(self) -> Self:

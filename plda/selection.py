@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..evaluation.folds import deal
 from .enrollment import starts_of
 from .options import AUTOMATIC, Options
 from .trained import TrainedBackend
@@ -148,9 +149,9 @@ def _folds(speakers: np.ndarray, sessions: np.ndarray) -> Iterator[_Fold]:
     parts[rows] = PARTS * turns[rows] + (places_in_group(turns[rows[firsts[order]]]) % PARTS)[order.argsort()][codes]
 
     sample = _evenly(rows, parts, MAX_VECTORS)
-    for fold in range(count):
-        training = sample[turns[sample] % count != fold]
-        held_out = rows[(turns[rows] % count == fold) & (turns[rows] < count * MAX_HELD_OUT_SPEAKERS)]
+    for held in deal(len(repeated), count):
+        training = sample[~np.isin(turns[sample], held)]
+        held_out = rows[np.isin(turns[rows], held[:MAX_HELD_OUT_SPEAKERS])]
         tests = _evenly(held_out, parts, MAX_HELD_OUT_VECTORS)
         tests = tests[np.argsort(parts[tests], kind="stable")]
         starts = np.flatnonzero(places_in_group(parts[tests]) % ENROLL_COUNT == 0)

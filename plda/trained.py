@@ -42,6 +42,11 @@ class TrainedBackend:
     chosen: Mapping[str, float] = field(default_factory=dict)  # the values of the parameters that were "auto"
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def cosine(cls, dim: int) -> Self:
+        """The plain cosine between vectors of `dim` numbers, which needs no training."""
+        return cls(preprocessing=Preprocessing(np.zeros(dim), np.eye(dim), True), plda=None, center=True)
+
     @property
     def input_dim(self) -> int:
         """The dimension of the vectors that it takes."""

@@ -1,6 +1,6 @@
 """The system of Rajan et al. (2014), gender-independent, on any corpus: `ivkit run baseline --data PATH`."""
 
-from ivkit.pipeline import Experiment, System, Verifier, calibrate, prepare, recipe, report_system, trainable
+from ivkit.pipeline import Experiment, System, calibrate, prepare, recipe, report_system, trainable
 
 
 @recipe()
@@ -18,8 +18,7 @@ def baseline(experiment: Experiment) -> None:
     # From PLDA's scores to likelihood ratios, learned on speakers that are left out of training in turn.
     calibration = calibrate(system)
 
-    model = Verifier(system.embedders, scorer, calibration, system.fingerprint)
-    report_system(system, corpus, model, title="ivkit baseline")
+    report_system(system, corpus, system.model(scorer, calibration), title="ivkit baseline")
 
 
 if __name__ == "__main__":

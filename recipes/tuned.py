@@ -42,7 +42,6 @@ DEFAULTS = TunedSettings().change(
         "ubm.covariance": "full",
         "ubm.components": 512,  # Both sizes are upper limits: the run lowers them to suit the amount of speech.
         "ivector.dim": 300,
-        "data.speech_only": True,
         "plda.whiten": "auto",
         "plda.shrinkage": "auto",
         "plda.within_shrinkage": "auto",
@@ -94,7 +93,8 @@ def tuned(experiment: Experiment[TunedSettings]) -> None:
     second = replace(
         settings.features, normalization="none", detector="vq", shift_ms=15, cepstra=min(16, settings.features.cepstra)
     )
-    run_system(experiment, corpus, title="ivkit tuned", more_front_ends=[second] * settings.tuned.second_front_end)
+    more = [second] if settings.tuned.second_front_end else []
+    run_system(experiment, corpus, title="ivkit tuned", more_front_ends=more)
 
 
 if __name__ == "__main__":

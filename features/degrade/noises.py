@@ -1,4 +1,4 @@
-"""Noise for those who have no recordings of it: babble mixed from speech, and synthetic ventilation."""
+"""Noise for those who have no recordings of it: babble mixed from speech, and synthetic ventilation and tones."""
 
 from collections.abc import Sequence
 
@@ -35,6 +35,19 @@ def synthesize_hvac(length: int, sample_rate: int, seed: int) -> np.ndarray:
     phases = 2 * np.pi * (np.outer(np.arange(period) / period, np.arange(1, 7)) + rng.random(6))
     hum = np.sin(phases) @ (rng.uniform(0.1, 0.6, 6) / np.arange(1, 7))
     return scale_to_peak(noise + noise.std() * np.resize(hum.astype(np.float32), length))
+
+
+def synthesize_tones(length: int, sample_rate: int, seed: int) -> np.ndarray:
+    """`length` samples of a steady sound: one to three whistles, or the harmonics of a buzz."""
+    rng = np.random.default_rng(seed)
+    if rng.random() < 0.5:
+        hertz = rng.uniform(150, min(3800, 0.45 * sample_rate), rng.integers(1, 4))
+    else:
+        hertz = np.exp(rng.uniform(np.log(45), np.log(400))) * np.arange(1, rng.integers(4, 40))
+    hertz = np.round(hertz[hertz < sample_rate / 2]).astype(int)
+    spectrum = np.zeros(sample_rate // 2 + 1, complex)  # Of one second, which then repeats.
+    spectrum[hertz] = rng.uniform(0.1, 1, len(hertz)) * np.exp(2j * np.pi * rng.random(len(hertz))) / np.sqrt(hertz)
+    return scale_to_peak(np.resize(np.fft.irfft(spectrum, sample_rate), length))
 
 
 def scale_to_peak(samples: np.ndarray) -> np.ndarray:

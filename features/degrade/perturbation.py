@@ -1,6 +1,7 @@
 """Simulated changes of speed, channel, band, room and overload, for training copies."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...errors import InputError
 from ..audio import resample
@@ -92,6 +93,24 @@ def change_dynamics(samples: np.ndarray, sample_rate: int, ratio: float) -> np.n
     gains = np.clip(power / (power.mean() + 1e-30), 1e-4, None) ** ((ratio - 1) / 2)
     gains = np.interp(np.arange(len(samples)), starts + step / 2, np.maximum(gains, 3e-3))
     return _match_peak(samples * gains.astype(np.float32), samples)
+
+
+def overdrive(samples: np.ndarray, drive_db: float) -> np.ndarray:
+    """Samples (n,) through an amplifier that saturates softly, and that their mean power exceeds by `drive_db`."""
+    samples = as_samples(samples)
+    return _match_peak(np.tanh(samples * np.float32(10 ** (drive_db / 20) / (samples.std() + 1e-30))), samples)
+
+
+def smear_phase(samples: np.ndarray, sample_rate: int, seed: int, frame_ms: float) -> np.ndarray:
+    """Samples (n,) that keep the spectrum of each frame, but not its phases: a hoarse voice, as from a poor vocoder.
+
+    Frames shorter than two periods of the voice lose its pitch altogether.
+    """
+    samples, half = as_samples(samples), max(2, round(frame_ms * sample_rate / 2000))
+    padded, window = np.pad(samples, (half, 2 * half)), np.sin(np.pi * (np.arange(2 * half) + 0.5) / (2 * half))
+    sizes = np.abs(np.fft.rfft(sliding_window_view(padded, 2 * half)[::half] * window))
+    frames = np.fft.irfft(sizes * np.exp(2j * np.pi * np.random.default_rng(seed).random(sizes.shape))) * window
+    return _match_peak((frames[1:, :half] + frames[:-1, half:]).ravel()[: len(samples)].astype(np.float32), samples)
 
 
 def hold_samples(samples: np.ndarray, sample_rate: int, lower_rate: int) -> np.ndarray:

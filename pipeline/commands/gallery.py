@@ -11,7 +11,7 @@ from ...errors import InputError
 from .trained import Model, Side
 
 if TYPE_CHECKING:
-    from ..model.embedder import Embedded
+    from ..model.embedded import Embedded
     from ..model.gallery import Identification
     from ..model.verifier import Verifier
 
@@ -45,7 +45,7 @@ def enroll(
     usable = [name for place, name in enumerate(names) if place not in faults]
     added, enrolled, given = people.add(verifier, usable, embedded), people.speakers(), Counter(usable)
     for name, count in added.items():
-        repeated = f" ({given[name] - count} already enrolled)" * (count < given[name])
+        repeated = f" ({given[name] - count} already enrolled)" if count < given[name] else ""
         print(f"{name}: {count} added{repeated}, {enrolled.get(name, 0)} in all")
     print(f"{gallery} holds {_count(len(enrolled), 'speaker')}.")
 
@@ -137,9 +137,8 @@ def _embed(
     verifier: "Verifier", files: Sequence[Path], side: int | None, missing: str
 ) -> tuple["Embedded", dict[int, str]]:
     from ..formats.quoting import describe_faults
-    from ..model.recording import Given
 
-    embedded, faults = verifier.embed_usable(Given(path, verifier.sample_rate, side=side, judge=True) for path in files)
+    embedded, faults = verifier.embed_usable(files, side=side)
     if embedded is None or (faults and missing == "error"):
         raise InputError(describe_faults(list(faults.values()), len(files)))
     for fault in faults.values():
@@ -157,4 +156,4 @@ def _describe(path: Path, answer: "Identification", common_cautions: Sequence[st
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

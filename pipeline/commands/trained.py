@@ -30,23 +30,22 @@ def extract(
     from ..formats.outputs import refuse_overwrite
     from ..formats.quoting import describe_faults
     from ..formats.vectors import Vectors, check_output, write_vectors
-    from ..model.listed import Listed
     from ..model.verifier import Verifier
 
     check_output(output)
     table, notes = read_utterances(audio, side=side, allow_commands=allow_commands)
     rows = sources(table)
-    for path in [output, *[output.with_suffix(".ark")] * (output.suffix.lower() == ".scp")]:
+    for path in [output, output.with_suffix(".ark")] if output.suffix.lower() == ".scp" else [output]:
         refuse_overwrite(path, [model, *audio, *{file for row in rows for file in row.files()}], "vectors")
     verifier = Verifier.load(model)
     verifier.require_vectors()
-    embedded, faults = verifier.embed_usable(Listed(row, speech_only=True) for row in rows)
+    embedded, faults = verifier.embed_usable(rows)
     if embedded is None or (faults and missing == "error"):
         raise InputError(describe_faults(list(faults.values()), len(rows)))
     for line in [*(f"note: {note}" for note in notes), *(f"skipped {fault}" for fault in faults.values())]:
         typer.echo(line, err=True)
     ids = [row.id for place, row in enumerate(rows) if place not in faults]
-    write_vectors(output, Vectors(ids, embedded.vectors, verifier.fingerprint, embedded.measures))
+    write_vectors(output, Vectors(ids, embedded.vectors, verifier.fingerprint, embedded.measures, embedded.signatures))
 
 
 class SeveralEnrolled(TyperCommand):
@@ -58,7 +57,8 @@ class SeveralEnrolled(TyperCommand):
         for before, word in pairwise(["", *args]):
             is_value = before.startswith("-") and before != "--json" and "=" not in before
             if not word.startswith("-") and not is_value:
-                words += ["--enroll"] * (has_model and words[-2:-1] == ["--enroll"])
+                if has_model and words[-2:-1] == ["--enroll"]:
+                    words.append("--enroll")
                 has_model = True
             words.append(word)
         return super().parse_args(ctx, words)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from ..formats.quoting import examples
@@ -11,7 +12,9 @@ from .table import TRAINING_ROLES, among, has_role
 SLICE_TRIALS = 500_000
 
 
-def overlap_notes(table: pl.DataFrame, protocol: Protocol, audio: Sequence[str] | None = None) -> list[str]:
+def overlap_notes(
+    table: pl.DataFrame, protocol: Protocol, audio: Sequence[str] | np.ndarray | None = None
+) -> list[str]:
     """One sentence for each kind of overlap.
 
     `audio` has one key per row, equal where the audio is. By default that means the same stretch of the same

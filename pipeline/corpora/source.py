@@ -121,6 +121,10 @@ class Source:
         return cls(**{field.name: row[field.name] for field in fields(cls) if field.name in row})
 
     @property
+    def name(self) -> str:
+        return self.id
+
+    @property
     def origin(self) -> tuple[Clip, ...]:
         """The clips that are joined to give the audio before any transform: equal for copies of the same audio."""
         if self.parts:

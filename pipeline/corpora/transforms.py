@@ -22,6 +22,8 @@ Hertz = Annotated[float, Field(ge=0)]
 Order = Annotated[int, Field(ge=1, le=32)]
 Depth = Annotated[float, Field(ge=0, le=60)]
 
+SYNTHETIC_NOISES, SYNTHETIC_SECONDS, SYNTHETIC_VOICES = 6, 30, 8
+
 
 class AddNoise(Step):
     """One of `files`, from a random offset, at `snr_db` plus a random share of `snr_range_db`."""
@@ -40,6 +42,26 @@ class AddNoise(Step):
         status = path.stat()
         noise = _read_noise(path, status.st_size, status.st_mtime_ns, sample_rate)
         return features.add_noise(samples, noise, sample_rate, **self.model_dump(exclude={"step", "files"})).samples
+
+
+class SyntheticNoise(Step):
+    """Synthesised ventilation, steady tones or a crowd of synthetic voices, at `snr_db`. It needs no files.
+
+    Rows of one session hear the same machine or crowd, each at another moment.
+    """
+
+    step: Literal["synthetic noise"] = "synthetic noise"
+    kind: Literal["babble", "hvac", "tones"]
+    snr_db: float
+    per: Literal["session", "utterance"] = "session"
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        if self.kind == "tones":
+            noise = features.synthesize_tones(len(samples) + sample_rate, sample_rate, self.seed)
+        else:
+            noise = _synthetic_noise(self.kind, self.seed % SYNTHETIC_NOISES, sample_rate)
+        moment = item_seed(self.seed, samples[:: sample_rate // 4].round(2).tobytes())
+        return features.add_noise(samples, noise, sample_rate, snr_db=self.snr_db, seed=moment).samples
 
 
 class Filter(Step):
@@ -129,6 +151,26 @@ class Clipping(Step):
     def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
         depth_db = np.random.default_rng(self.seed).uniform(min(self.depth_db), max(self.depth_db))
         return features.clip_peaks(samples, depth_db)
+
+
+class Overdrive(Step):
+    """A saturating amplifier, as in a radio or a megaphone. At a `drive_db` of 10, most of each vowel is flattened."""
+
+    step: Literal["overdrive"] = "overdrive"
+    drive_db: float = Field(ge=-20, le=40)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.overdrive(samples, self.drive_db)
+
+
+class Hoarse(Step):
+    """A poor vocoder, which keeps the spectrum of each `frame_ms` but scrambles its phases."""
+
+    step: Literal["hoarse"] = "hoarse"
+    frame_ms: float = Field(ge=2, le=200)
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        return features.smear_phase(samples, sample_rate, self.seed, self.frame_ms)
 
 
 class Echo(Step):
@@ -279,6 +321,18 @@ def derive(table: pl.DataFrame, tag: str, *steps: Step, seed: int = 0, **columns
 def _read_noise(path: Path, size: int, modified: int, sample_rate: int) -> np.ndarray:
     """`size` and `modified` only key the cache."""
     return features.read_audio(path, sample_rate=sample_rate, side=0)
+
+
+@lru_cache(maxsize=2 * SYNTHETIC_NOISES)
+def _synthetic_noise(kind: str, number: int, sample_rate: int) -> np.ndarray:
+    length = SYNTHETIC_SECONDS * sample_rate
+    if kind == "hvac":
+        return features.synthesize_hvac(length, sample_rate, number)
+    voices = (
+        features.synthesize_utterance(voice, 0, 0, seconds=5 + voice / 3, sample_rate=sample_rate, seed=1000 + number)
+        for voice in range(SYNTHETIC_VOICES)
+    )
+    return features.mix_babble(list(voices), length, number)
 
 
 @lru_cache(maxsize=16)

@@ -17,7 +17,7 @@ from .atomic import replacing
 from .memory import require_memory
 
 # The newest version that this release reads. It reads all earlier ones too.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_ARRAYS = 2_000_000
 # Real numbers hardly compress, so a file that unpacks to this many times its size is not vectors or a model.
 MAX_EXPANSION = 100

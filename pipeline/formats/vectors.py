@@ -1,7 +1,7 @@
 """Files of named vectors: NumPy's, Kaldi's .ark and .scp, and tables."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,13 +26,14 @@ _BROKEN = f"holds NaN, infinity or a value beyond {MAX_MAGNITUDE:g}"
 @dataclass(frozen=True, eq=False)
 class Vectors:
     """Row i of the (count, dim) `vectors` is named `ids[i]`. Only an .npz keeps the extractor's `fingerprint`,
-    and the quality `measures` that a model's calibration uses, each (count, width).
+    the quality `measures` that a model's calibration uses, each (count, width), and the `signatures` that tell copies.
     """
 
     ids: list[str]
     vectors: np.ndarray
     fingerprint: str | None = None
     measures: Mapping[str, np.ndarray] = field(default_factory=dict)
+    signatures: Sequence[np.ndarray] = ()
 
 
 def read_vectors(path: str | Path, *, finite: bool = True) -> Vectors:
@@ -76,6 +77,9 @@ def write_vectors(path: str | Path, vectors: Vectors) -> None:
         _WRITERS[suffix](path, vectors.ids, vectors.vectors)
         return
     arrays = {"ids": np.array(vectors.ids, dtype=str), "vectors": vectors.vectors, **nest("measures", vectors.measures)}
+    if vectors.signatures:
+        lengths = np.array([len(each) for each in vectors.signatures])
+        arrays |= {"signatures": np.concatenate(vectors.signatures), "signature_lengths": lengths}
     write_arrays(path, "vectors", {**arrays, "fingerprint": vectors.fingerprint or ""})
 
 
@@ -97,7 +101,19 @@ def _read_npz_vectors(path: Path) -> Vectors:
     measures = unnest("measures", arrays)
     if any(part.ndim != 2 or len(part) != len(names) or part.dtype.kind != "f" for part in measures.values()):
         raise InputError(f"{path}: the arrays under 'measures/' need a row of numbers for each vector. Extract again.")
-    return Vectors(names, vectors, str(arrays.get("fingerprint", "")) or None, measures)
+    return Vectors(
+        names, vectors, str(arrays.get("fingerprint", "")) or None, measures, _signatures(path, arrays, len(names))
+    )
+
+
+def _signatures(path: Path, arrays: Mapping[str, np.ndarray], count: int) -> Sequence[np.ndarray]:
+    if "signature_lengths" not in arrays:
+        return ()
+    words, lengths = arrays.get("signatures", np.empty(0)), arrays["signature_lengths"]
+    sound = lengths.shape == (count,) and lengths.dtype.kind == "i" and words.dtype == np.uint16
+    if not sound or (lengths < 0).any() or words.shape != (lengths.sum(),):
+        raise InputError(f"{path}: 'signatures' and 'signature_lengths' do not fit the vectors. Extract again.")
+    return np.split(words, np.cumsum(lengths)[:-1])
 
 
 def _checked(path: Path, named: Vectors, finite: bool = True) -> Vectors:

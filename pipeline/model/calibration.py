@@ -8,9 +8,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...evaluation.calibration import stored
-from ...evaluation.quality import QualityCalibration
 from ..formats.archive import nest, unnest
-from .embedder import Embedded
+from .embedded import Embedded
 from .reference import Reference, Sides
 from .score_map import Scored, ScoreMap
 from .scorers import Enrolled, Pairs, Scorer
@@ -26,12 +25,6 @@ NARROW = (
 )
 
 
-def doubts(scorer: Scorer, scores: np.ndarray, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
-    """(trials,): how far the scorer's second opinion lies below its `scores`."""
-    second = scorer.second_opinion(enrolled, tests, pairs)
-    return np.zeros(len(scores)) if second is None else scores - second
-
-
 def within(llrs: np.ndarray, low: float, high: float) -> np.ndarray:
     """The LLRs, bent in the last unit before each bound so that they never pass it and still keep their order."""
     for sign, bound in ((1, high), (-1, -low)):
@@ -42,21 +35,21 @@ def within(llrs: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class GuardedCalibration:
     """A map whose slope and offset depend on the recordings, and the limits of what its data support.
 
     reference: the speech from which distances are measured.
-    mapping: the map. `blind` is the one for vectors that come without measures.
+    mapping: the map.
     scale: at most 1; what cross-validation showed that the map's LLRs must be multiplied by.
     bounds: the lowest and highest LLR.
     reach: the greatest distance, and the shortest length in seconds, among the recordings that it learned from.
     validation: cross-validated LLRs of trials like the reference, with their `labels`.
     basis: whose speech that was, in words. `adapted` is true if the user chose it for a case.
+    simulated: whether it has learned how other conditions mislead. What `adapt` wrote in format version 2 has not.
     """
 
     reference: Reference
     mapping: ScoreMap
-    blind: QualityCalibration
     scale: float
     bounds: tuple[float, float]
     reach: tuple[float, float]
@@ -64,6 +57,7 @@ class Calibration:
     labels: np.ndarray
     basis: str
     adapted: bool = False
+    simulated: bool = True
 
     @property
     def cautions(self) -> list[str]:
@@ -71,20 +65,20 @@ class Calibration:
         low, high = np.exp(np.abs(self.bounds))
         return [NARROW.format(low, high)] if min(low, high) < WEAK_RATIO else []
 
-    def llrs(self, scorer: Scorer, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
-        """The (trials,) LLRs of the scorer that it was fitted to."""
-        scores = scorer.score(enrolled, tests, pairs)
-        if not (enrolled.members.measures and tests.measures):
-            return within(self.scale * self.blind.transform(scores, 1 / enrolled.sizes[pairs[0]]), *self.bounds)
-        llrs, doubt = np.empty(len(scores)), doubts(scorer, scores, enrolled, tests, pairs)
-        for part, known, questioned in self._sides(enrolled, tests, pairs):
-            mapped = self.mapping.transform(Scored(scores[part], known, questioned, doubt[part]))
-            llrs[part] = within(self.scale * mapped, *self.bounds) * self._support(known, questioned)
-        return llrs + 0.0
+    def llrs(
+        self, scores: np.ndarray, scorer: Scorer, enrolled: Enrolled, tests: Embedded, pairs: Pairs
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The (trials,) LLRs of the `scores` of the scorer that it was fitted to, and their support.
 
-    def support(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
-        """(trials,): 1 where both sides are within the calibration's reach, and down to 0 beyond it."""
-        return np.concatenate([self._support(*sides) for _, *sides in self._sides(enrolled, tests, pairs)])
+        That is 1 where both sides are within the calibration's reach, and down to 0 beyond it.
+        """
+        llrs, support = np.empty(len(scores)), np.empty(len(scores), np.float32)
+        hints = scorer.hints(scores, enrolled, tests, pairs)
+        for part, known, questioned in self._sides(enrolled, tests, pairs):
+            mapped = self.mapping.transform(Scored(scores[part], known, questioned, hints[part]))
+            support[part] = self._support(known, questioned)
+            llrs[part] = within(self.scale * mapped, *self.bounds) * support[part]
+        return llrs + 0.0, support
 
     def _sides(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> Iterator[tuple[slice, Sides, Sides]]:
         known = self.reference.describe(enrolled.members.measures, enrolled.sizes)
@@ -98,7 +92,7 @@ class Calibration:
         return np.clip(1 - (distance - self.reach[0]) / FADE, 0, 1) * np.minimum(seconds / self.reach[1], 1)
 
     def state(self) -> dict[str, np.ndarray]:
-        parts = {name: getattr(self, name).state() for name in ("reference", "mapping", "blind")}
+        parts = {name: getattr(self, name).state() for name in ("reference", "mapping")}
         arrays = {name: np.asarray(value) for name, value in vars(self).items() if name not in parts}
         return arrays | {key: array for name, part in parts.items() for key, array in nest(name, part).items()}
 
@@ -109,8 +103,8 @@ class Calibration:
         if not low <= 0 <= high or seconds <= 0 or len(validation) != len(labels):
             raise InputError("the stored calibration's limits are damaged. Train it again.")
         mapping = ScoreMap.from_state(unnest("mapping", state))
-        blind = QualityCalibration.from_state(unnest("blind", state))
         scale, basis = float(stored(state, "scale", 0)), str(stored(state, "basis", 0, "U"))
         reference = Reference.from_state(unnest("reference", state))
-        limits, adapted = ((low, high), (distance, seconds)), bool(stored(state, "adapted", 0))
-        return cls(reference, mapping, blind, scale, *limits, validation, labels, basis, adapted)
+        adapted, simulated = (bool(stored(state, name, 0)) for name in ("adapted", "simulated"))
+        limits = (low, high), (distance, seconds)
+        return cls(reference, mapping, scale, *limits, validation, labels, basis, adapted, simulated)

@@ -1,8 +1,7 @@
-"""Where audio becomes a vector: what every kind of embedder has, and several joined into one."""
+"""Where audio becomes a vector: what every kind of embedder has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -10,52 +9,20 @@ import numpy as np
 
 from ...errors import InputError
 from ..formats.digests import digest, digest_arrays
+from .embedded import Embedded
 from .recording import Recording
-
-Measures = Mapping[str, np.ndarray]
-"""Quality measures by name, each (recordings, width)."""
 
 
 class Unavailable(InputError):
     """A stored model is sound, but needs code that is not installed or was not handed in."""
 
 
-@dataclass(frozen=True, eq=False)
-class Embedded:
-    """The (recordings, dim) `vectors` and the quality `measures` of some recordings. Indexing selects rows.
-
-    Vectors from a file have no `recordings`, and may have no measures.
-    """
-
-    vectors: np.ndarray
-    measures: Measures = field(default_factory=dict)
-    recordings: Sequence[Recording] = ()
-
-    def __len__(self) -> int:
-        return len(self.vectors)
-
-    def __getitem__(self, rows: Sequence[int] | np.ndarray) -> "Embedded":
-        rows = np.asarray(rows, np.intp)
-        recordings = [self.recordings[row] for row in rows.tolist()] if self.recordings else ()
-        return Embedded(self.vectors[rows], {name: part[rows] for name, part in self.measures.items()}, recordings)
-
-    @classmethod
-    def concat(cls, parts: Sequence["Embedded"]) -> "Embedded":
-        """All the rows of one or more parts."""
-        measures = {name: np.concatenate([part.measures[name] for part in parts]) for name in parts[0].measures}
-        recordings = [recording for part in parts for recording in part.recordings]
-        return cls(np.concatenate([part.vectors for part in parts]), measures, recordings)
-
-
-def columns(rows: np.ndarray, widths: Mapping[str, int]) -> dict[str, np.ndarray]:
-    """The groups of columns that lie side by side in `rows`, by name."""
-    return dict(zip(widths, np.split(rows, np.cumsum(list(widths.values()))[:-1], axis=1), strict=True))
-
-
 class Embedder(ABC):
     """Turns recordings into vectors. A subclass names its `kind`, under which `model.npz` stores its `state`."""
 
     kind: ClassVar[str]
+    derived: ClassVar[tuple[str, ...]] = ()
+    """How the names begin of arrays in `state` that follow from the others, and are stored only to save time."""
 
     @property
     @abstractmethod
@@ -79,10 +46,16 @@ class Embedder(ABC):
     def from_state(cls, state: Mapping[str, np.ndarray], own: Mapping[str, Any]) -> Self:
         """The embedder that `state` describes. `own` has the user's functions by name, which no file can hold."""
 
+    @property
+    def has_own_code(self) -> bool:
+        """Whether it runs a user's code, which no file holds."""
+        return not type(self).__module__.startswith("ivkit.")
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the state, and of a user's own code, so that vectors of two embedders are never mixed."""
-        parts = [self.kind, digest_arrays(self.state())]
+        state = {name: array for name, array in self.state().items() if not name.startswith(self.derived)}
+        parts = [self.kind, digest_arrays(state)]
         if not type(self).__module__.startswith("ivkit."):
             from ..corpora import code_digest  # Late, as the corpus readers are slow to load.
 
@@ -95,10 +68,3 @@ class Embedder(ABC):
 
     def release(self) -> None:  # noqa: B027
         """Free working memory that the next `embed` can make again."""
-
-
-def join(parts: Iterable[Embedded], conditions: Measures, recordings: Sequence[Recording]) -> Embedded:
-    """What several embedders made of the same recordings, side by side. Their measures are named `0/...`, `1/...`."""
-    parts = list(parts)
-    own = {f"{number}/{name}": values for number, part in enumerate(parts) for name, values in part.measures.items()}
-    return Embedded(np.hstack([part.vectors for part in parts]), {**conditions, **own}, recordings)

@@ -1,12 +1,12 @@
 """People known by their voices, and the answer to "which of them is this?"."""
 
-import json
 import sqlite3
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,18 +14,20 @@ from ...errors import InputError
 from ...evaluation import open_set_probabilities
 from ...plda.enrollment import starts_of
 from ..formats.quoting import examples
-from .case import NO_SUPPORT, WEAKENED
-from .embedder import Embedded, columns
-from .gallery_file import sweep, transaction, unpack
-from .recording import Audio
-from .shortlist import likeness, scored_ranks, sketch, sketcher
+from . import gallery_rows as rows
+from .copies import distinct
+from .embedded import Embedded
+from .finding import Assessment, support_cautions
+from .gallery_file import sweep, transaction
+from .shortlist import likeness, scored_ranks, sketch
+from .supplied import Audio
 from .verifier import Verifier
 
-NUMBER = np.dtype("<f4")
-PEOPLE_AT_A_TIME, TESTS_AT_A_TIME = 512, 32
-# Two vectors this close, relative to their length, come from one recording: only rounding parts them.
-SAME_RECORDING = 1e-3
-ALREADY_ENROLLED = "This very recording is enrolled, so the answer says nothing about the voice."
+TESTS_AT_A_TIME = 32
+ALREADY_ENROLLED = (
+    "This very recording is enrolled as {!r}. It says nothing about its own speaker, so only that person's other "
+    "recordings count."
+)
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Gallery:
         """Add a speaker, or more recordings of one. Returns how many of the recordings were new."""
         name = clean_name(speaker)
         self.check(verifier)
-        return self.add(verifier, [name] * len(audio), verifier.embed(audio, side=side, judge=True))[name]
+        return self.add(verifier, [name] * len(audio), verifier.embed(audio, side=side))[name]
 
     def add(self, verifier: Verifier, speakers: Sequence[str], embedded: Embedded) -> dict[str, int]:
         """Enrol what `verifier.embed` gave, with a name for each recording. Returns each name's count of new ones."""
@@ -81,28 +83,23 @@ class Gallery:
         places: dict[str, list[int]] = {}
         for place, speaker in enumerate(speakers):
             places.setdefault(clean_name(speaker), []).append(place)
-        layout, dim = _layout(embedded), embedded.vectors.shape[1]
-        given = np.hstack([embedded.vectors, *embedded.measures.values()], dtype=NUMBER)
         added = dict.fromkeys(places, 0)
         with transaction(self.path, "create") as database:
-            current = self._check(database, verifier, layout)
+            layout, current = self._check(database, verifier, rows.layout_of(embedded))
             for name, own in places.items():
-                known = _rows(database, name, layout)[:, :dim]
-                for row in given[own]:
-                    if not _holds(known, row[:dim]):
-                        database.execute("INSERT INTO recordings VALUES (?, ?)", (name, row.tobytes()))
-                        known = np.vstack([known, row[:dim]])
+                known, _ = rows.read_members(database, [name], layout)
+                both = Embedded.concat([known, embedded[own]])
+                for row in distinct(both):
+                    if row >= len(known):
+                        rows.insert_recording(database, name, both, row)
                         added[name] += 1
             names = [name for name, count in added.items() if count]
             if not current:  # The first enrolment, or the first with another back end for the same vectors.
                 names = [name for (name,) in database.execute("SELECT DISTINCT speaker FROM recordings")]
-                facts = verifier.fingerprint, json.dumps(layout), sketcher(verifier.scorer)
-                database.execute("DELETE FROM model")
-                database.execute("INSERT INTO model VALUES (?, ?, ?)", facts)
-            for block in _blocks(iter(names), PEOPLE_AT_A_TIME):
-                members, sizes = _members(database, block, layout)
-                sketches = (row.tobytes() for row in sketch(verifier.scorer, members.vectors, sizes))
-                database.executemany("REPLACE INTO speakers VALUES (?, ?)", zip(block, sketches, strict=True))
+                rows.write_maker(database, rows.Maker(verifier.fingerprint, layout, verifier.scorer.directions_digest))
+            for block in _blocks(iter(names), rows.PEOPLE_AT_A_TIME):
+                members, sizes = rows.read_members(database, block, layout)
+                rows.write_people(database, block, sketch(verifier.scorer, members.vectors, sizes), sizes)
         return added
 
     def remove(self, *speakers: str) -> None:
@@ -139,26 +136,20 @@ class Gallery:
                 f"min_probability is {min_probability} and top is {top}. Give one from 0 to below 1, and one from 1."
             )
         self.check(verifier, identifying=True)
-        tests = audio if isinstance(audio, Embedded) else verifier.embed(audio, side=side, judge=True)
+        tests = audio if isinstance(audio, Embedded) else verifier.embed(audio, side=side)
+        if not tests.measures:
+            raise InputError("these vectors lack their quality measures, so they give no probabilities. Use `embed`.")
         answers = []
         for block in _blocks(iter(range(len(tests))), TESTS_AT_A_TIME):
             with transaction(self.path, "read") as database:
                 found = self._search(database, verifier, tests[block])
-                for row, (names, llrs, counts) in zip(block, found, strict=True):
-                    everybody, stranger = open_set_probabilities(np.repeat(llrs, counts)[:, None], p_stranger)
-                    probabilities, rest = everybody[starts_of(counts), 0], float(stranger[0])
-                    order = np.argsort(-llrs, kind="stable")[:top]
-                    candidates = [Candidate(names[at], float(llrs[at]), float(probabilities[at])) for at in order]
-                    best = candidates[0]
-                    cautions = _cautions(verifier, _members(database, [best.speaker], _layout(tests))[0], tests[[row]])
-                    answer = (best.speaker, best.probability) if best.probability > min_probability else (None, rest)
-                    answers.append(Identification(*answer, rest, candidates, cautions))
+            answers += [each.answer(p_stranger, min_probability, top, verifier.cautions) for each in found]
         return answers
 
     def check(self, verifier: Verifier, *, identifying: bool = False) -> None:
         """Refuse a model that does not suit this gallery, before any audio is read."""
         _require_vectors(verifier)
-        if identifying and not verifier.calibration:
+        if identifying and not verifier.calibrated:
             raise InputError(
                 "this model's scores are not calibrated likelihood ratios, so they give no probabilities. Calibrate it "
                 "on a few people recorded like yours: ivkit adapt MODEL REFERENCE -o MODEL2. The gallery also works "
@@ -166,41 +157,72 @@ class Gallery:
             )
         if identifying or self.path.exists():
             with transaction(self.path, "read" if identifying else "create") as database:
-                self._check(database, verifier, None)
+                self._check(database, verifier, {})
 
-    def _check(self, database: sqlite3.Connection, verifier: Verifier, layout: dict[str, int] | None) -> bool:
-        """Refuse vectors of another model. Returns whether the stored sketches are this model's."""
-        if not (facts := database.execute("SELECT fingerprint, layout, sketcher FROM model").fetchone()):
-            return False
-        if facts[0] != verifier.fingerprint or (layout and facts[1] != json.dumps(layout)):
+    def _check(self, database: sqlite3.Connection, verifier: Verifier, layout: rows.Layout) -> tuple[rows.Layout, bool]:
+        """Refuse vectors of another model. Returns the file's layout, and whether its sketches are this model's.
+
+        A gallery keeps the layout of its first enrolment, and so does without the measures that later releases added.
+        """
+        if not (maker := rows.read_maker(database)):
+            return layout, False
+        if maker.fingerprint != verifier.fingerprint or (layout and not maker.layout.items() <= layout.items()):
             raise InputError(
-                f"{self.path} holds vectors of another model (fingerprint {facts[0]}; this one has "
+                f"{self.path} holds vectors of another model (fingerprint {maker.fingerprint}; this one has "
                 f"{verifier.fingerprint}) or release of ivkit. Use that model, or enrol the audio in a new gallery."
             )
-        return facts[2] == sketcher(verifier.scorer)
+        return maker.layout, maker.sketcher == verifier.scorer.directions_digest
 
-    def _search(
-        self, database: sqlite3.Connection, verifier: Verifier, tests: Embedded
-    ) -> list[tuple[list[str], np.ndarray, np.ndarray]]:
-        """For each test: the names that were scored, their LLRs, and how many people each one stands for."""
-        layout, names, parts = _layout(tests), [], []
-        current = self._check(database, verifier, layout)
-        wanted = sketch(verifier.scorer, tests.vectors, np.ones(len(tests), np.intp))
-        for block in _blocks(database.execute("SELECT name, sketch FROM speakers"), PEOPLE_AT_A_TIME):
-            labels, blobs = zip(*block, strict=True)
-            names += labels
-            if current:
-                parts.append(likeness(unpack(blobs, np.int8, wanted.shape[1]), wanted))
+    def _search(self, database: sqlite3.Connection, verifier: Verifier, tests: Embedded) -> list["_Scored"]:
+        """The people that were scored for each test."""
+        layout, current = self._check(database, verifier, rows.layout_of(tests))
+        names, sizes, sketches = [], [], []
+        for block in rows.read_people(database):
+            names += block[0]
+            sizes += block[1]
+            sketches.append(block[2])
         if not names:
             raise InputError(f"{self.path}: nobody is enrolled in this gallery. Add people with `ivkit enroll`.")
         ranks = scored_ranks(len(names)) if current else np.arange(len(names))
-        chosen = np.argsort(-np.hstack(parts))[:, ranks] if current else np.tile(ranks, (len(tests), 1))
+        chosen = np.tile(ranks, (len(tests), 1))
+        if current:
+            wanted = sketch(verifier.scorer, tests.vectors, np.ones(len(tests), np.intp))
+            chosen = np.argsort(-np.hstack([likeness(block, wanted) for block in sketches]))[:, ranks]
         people, models = np.unique(chosen.ravel(), return_inverse=True)
-        enrolled = verifier.enroll(*_members(database, [names[person] for person in people], layout))
-        llrs = verifier.score(enrolled, tests, (models, np.arange(len(tests)).repeat(len(ranks))))
-        counts = np.diff(ranks, append=len(names))
-        rows = zip(chosen.tolist(), llrs.reshape(chosen.shape), strict=True)
-        return [([names[person] for person in own], scores, counts) for own, scores in rows]
+        members, counts = rows.read_members(database, [names[person] for person in people], layout)
+        if counts.tolist() != [sizes[person] for person in people]:
+            raise sqlite3.DatabaseError("some recordings are missing from it")
+        if current:  # Format version 1 has no checksums, so only this shows damage there.
+            changes = sketch(verifier.scorer, members.vectors, counts) - np.vstack(sketches)[people].astype(int)
+            if np.abs(changes).max() > 1:
+                raise sqlite3.DatabaseError("a vector is not what was stored")
+        pairs = models, np.arange(len(tests)).repeat(len(ranks))
+        found = (part.reshape(chosen.shape) for part in verifier.assess(verifier.enroll(members, counts), tests, pairs))
+        return [
+            _Scored([names[person] for person in own], np.diff(ranks, append=len(names)), Assessment(*parts))
+            for own, *parts in zip(chosen.tolist(), *found, strict=True)
+        ]
+
+
+class _Scored(NamedTuple):
+    """The people that one test was compared with, how many each one stands for, and what was found."""
+
+    names: list[str]
+    counts: np.ndarray
+    found: Assessment
+
+    def answer(self, p_stranger: float, min_probability: float, top: int, cautions: Sequence[str]) -> Identification:
+        llrs, support, copied = self.found
+        everybody, stranger = open_set_probabilities(np.repeat(llrs, self.counts)[:, None], p_stranger)
+        probabilities, rest = everybody[starts_of(self.counts), 0], float(stranger[0])
+        order = np.argsort(-llrs, kind="stable")[:top]
+        candidates = [Candidate(self.names[at], float(llrs[at]), float(probabilities[at])) for at in order]
+        cautions = [*cautions, *(ALREADY_ENROLLED.format(self.names[at]) for at in np.flatnonzero(copied))]
+        if support[order[0]] or not copied[order[0]]:
+            cautions += support_cautions(float(support[order[0]]))
+        if support[order[0]] and candidates[0].probability > min_probability:
+            return Identification(candidates[0].speaker, candidates[0].probability, rest, candidates, cautions)
+        return Identification(None, rest, rest, candidates, cautions)
 
 
 def clean_name(speaker: str) -> str:
@@ -211,42 +233,12 @@ def clean_name(speaker: str) -> str:
     return name
 
 
-def _cautions(verifier: Verifier, known: Embedded, test: Embedded) -> list[str]:
-    """What weakens the comparison of one test with the recordings of its best candidate."""
-    cautions = [*verifier.cautions, *[ALREADY_ENROLLED] * _holds(known.vectors, test.vectors[0])]
-    first = np.zeros(1, np.intp)
-    support = (
-        verifier.calibration.support(verifier.enroll(known), test, (first, first))[0] if verifier.calibration else 0
-    )
-    return cautions if support >= 0.95 else [*cautions, WEAKENED if support else NO_SUPPORT]
-
-
 def _require_vectors(verifier: Verifier) -> None:
     if verifier.scorer.needs_recordings:
         raise InputError(
             "this model scores from the enrolment audio (GMM-UBM, or the rule pooled-session), and a gallery holds "
             "only vectors. Train one with plda.scorer=plda and another rule."
         )
-
-
-def _layout(embedded: Embedded) -> dict[str, int]:
-    return {"vector": embedded.vectors.shape[1]} | {name: part.shape[1] for name, part in embedded.measures.items()}
-
-
-def _rows(database: sqlite3.Connection, name: str, layout: dict[str, int]) -> np.ndarray:
-    blobs = [blob for (blob,) in database.execute("SELECT numbers FROM recordings WHERE speaker = ?", (name,))]
-    return unpack(blobs, NUMBER, sum(layout.values()))
-
-
-def _members(database: sqlite3.Connection, names: list[str], layout: dict[str, int]) -> tuple[Embedded, np.ndarray]:
-    """These people's recordings, one person after another, and the number that each has."""
-    people = [_rows(database, name, layout) for name in names]
-    parts = columns(np.concatenate(people), layout)
-    return Embedded(parts.pop("vector"), parts), np.array([len(rows) for rows in people])
-
-
-def _holds(vectors: np.ndarray, vector: np.ndarray) -> bool:
-    return bool((np.linalg.norm(vectors - vector, axis=1) <= SAME_RECORDING * np.linalg.norm(vector)).any())
 
 
 def _blocks(items: Iterator, size: int) -> Iterator[list]:

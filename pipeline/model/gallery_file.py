@@ -2,27 +2,42 @@
 
 import os
 import sqlite3
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-from numpy.typing import DTypeLike
-
 from ...errors import InputError
+from .gallery_rows import checksum
 
 APPLICATION_ID = int.from_bytes(b"IVKG")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WAIT_S = 600  # For another writer. Audio is embedded before the file is locked, so a real wait is far shorter.
 SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
     # `layout` is JSON: the name and width of each part of a recording's numbers. `sketcher` made the sketches.
     "CREATE TABLE model (fingerprint TEXT NOT NULL, layout TEXT NOT NULL, sketcher TEXT NOT NULL)",
-    "CREATE TABLE recordings (speaker TEXT NOT NULL, numbers BLOB NOT NULL)",  # Little-endian float32.
+    # `numbers` are little-endian float32, `signature` little-endian uint16, and `sketch` signed bytes.
+    "CREATE TABLE recordings (speaker TEXT NOT NULL, numbers BLOB NOT NULL, signature BLOB NOT NULL, checksum INTEGER)",
     "CREATE INDEX recordings_by_speaker ON recordings (speaker)",
-    "CREATE TABLE speakers (name TEXT NOT NULL UNIQUE, sketch BLOB NOT NULL)",  # Signed bytes.
+    "CREATE TABLE speakers (name TEXT NOT NULL UNIQUE, sketch BLOB NOT NULL, recordings INTEGER, checksum INTEGER)",
+)
+_COUNT = "(SELECT count(*) FROM main.recordings WHERE speaker = name)"
+# Version 1 had no signatures and no checksums. A reader sees it through these views, and the first writer converts it.
+VERSION_1_VIEWS = (
+    "CREATE TEMP VIEW recordings AS SELECT rowid, *, x'' AS signature, NULL AS checksum FROM main.recordings",
+    f"CREATE TEMP VIEW speakers AS SELECT *, {_COUNT} AS recordings, NULL AS checksum FROM main.speakers",
+)
+VERSION_1_UPGRADE = (
+    "ALTER TABLE recordings ADD signature BLOB NOT NULL DEFAULT x''",
+    "ALTER TABLE recordings ADD checksum INTEGER",
+    "ALTER TABLE speakers ADD recordings INTEGER",
+    "ALTER TABLE speakers ADD checksum INTEGER",
+    "UPDATE recordings SET checksum = checksum(speaker, numbers, signature)",
+    f"UPDATE speakers SET recordings = {_COUNT}",
+    "UPDATE speakers SET checksum = checksum(name, sketch, recordings)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
 
@@ -44,11 +59,17 @@ def transaction(path: Path, mode: Literal["read", "write", "create"]) -> Generat
                 database.execute(statement)
         elif kind != APPLICATION_ID:
             raise InputError(f"{path}: this database is not an ivkit gallery. Check the order of the arguments.")
-        elif version != FORMAT_VERSION:
+        elif not 1 <= version <= FORMAT_VERSION:
             raise InputError(
-                f"{path}: the gallery has format version {version}, and this ivkit reads version {FORMAT_VERSION}. "
+                f"{path}: the gallery has format version {version}, and this ivkit reads up to {FORMAT_VERSION}. "
                 "Use the ivkit that wrote it."
             )
+        else:
+            _require_whole(database, path)
+        if version == 1:
+            database.create_function("checksum", -1, checksum)
+            for statement in VERSION_1_VIEWS if mode == "read" else VERSION_1_UPGRADE:
+                database.execute(statement)
         yield database
 
 
@@ -58,12 +79,11 @@ def sweep(path: Path) -> None:
         database.execute("VACUUM")
 
 
-def unpack(blobs: Sequence[bytes], dtype: DTypeLike, width: int) -> np.ndarray:
-    """The (blobs, width) numbers of some rows."""
-    try:
-        return np.frombuffer(b"".join(blobs), dtype).reshape(len(blobs), width)
-    except (TypeError, ValueError):
-        raise sqlite3.DatabaseError("a vector has the wrong size") from None
+def _require_whole(database: sqlite3.Connection, path: Path) -> None:
+    """SQLite reads what is missing of the last page as zeros."""
+    (size,) = database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
+    if (lost := size - path.stat().st_size) > 0:
+        raise sqlite3.DatabaseError(f"it is cut off, by {lost:,} bytes")
 
 
 @contextmanager
@@ -79,7 +99,7 @@ def _connect(path: Path) -> Generator[sqlite3.Connection]:
             yield database
     except sqlite3.OperationalError as error:
         raise InputError(f"{path}: the gallery cannot be used ({error}). Check the file and its folder.") from None
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path}: damaged, or not a gallery ({error}). Check the order of the arguments, or restore a backup."
         ) from None

@@ -16,8 +16,8 @@ from ...ubm import UBM, Statistics
 from ...ubm.occupancy import component_groups
 from ...ubm.statistics import collect
 from ..formats.archive import nest, unnest
-from ..formats.digests import digest, digest_arrays
-from .embedder import Embedded, Embedder
+from .embedded import Embedded
+from .embedder import Embedder
 from .recording import Analyzer, Recording
 
 BATCH_STATISTICS_BYTES = 260e6
@@ -28,6 +28,7 @@ class IVectors(Embedder):
     """There is no front end if the user brought frame features. GMM-UBM scoring needs no extractor."""
 
     kind: ClassVar[str] = "ivectors"
+    derived: ClassVar[tuple[str, ...]] = ("mel/",)
     front_end: "Analyzer | None"
     ubm: UBM
     extractor: IVectorExtractor | None = None
@@ -35,6 +36,10 @@ class IVectors(Embedder):
     @property
     def sample_rate(self) -> int:
         return (self.front_end or FrontEnd).sample_rate
+
+    @property
+    def has_own_code(self) -> bool:
+        return isinstance(self.front_end, FrameFunction) or super().has_own_code
 
     def prepare(self, recording: Recording) -> None:
         found, dim = recording.frames(self.front_end).shape[1], self.ubm.mixture_.means.shape[1]
@@ -83,17 +88,6 @@ class IVectors(Embedder):
         if isinstance(self.front_end, FrontEnd):
             state |= nest("mel", self.front_end.mel_banks._asdict())
         return state
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """It leaves out the mel filter banks, which follow from the settings and which not every model file holds."""
-        state = {name: array for name, array in self.state().items() if not name.startswith("mel/")}
-        parts = [self.kind, digest_arrays(state)]
-        if not type(self).__module__.startswith("ivkit."):
-            from ..corpora import code_digest  # Late, as the corpus readers are slow to load.
-
-            parts.append(code_digest(type(self)))
-        return digest(parts)
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray], own: Mapping[str, Any]) -> Self:

@@ -16,7 +16,8 @@ from ...features import resample
 from ...features.samples import as_sound
 from ...ubm.threads import available_cores, thread_map
 from ..formats.digests import digest
-from .embedder import Embedded, Embedder, Unavailable
+from .embedded import Embedded
+from .embedder import Embedder, Unavailable
 from .network import Network
 from .recording import Recording
 
@@ -60,6 +61,10 @@ class NetworkEmbedder(Embedder):
     @property
     def sample_rate(self) -> int:
         return self._sample_rate
+
+    @property
+    def has_own_code(self) -> bool:
+        return isinstance(self.network, VectorFunction) or super().has_own_code
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,15 +1,10 @@
-"""One utterance, as embedders ask for it."""
+"""The one way from a file to what embedders hear: read, apply any steps, cut to speech, and measure."""
 
 from __future__ import annotations
 
-import hashlib
-import io
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 
@@ -19,42 +14,92 @@ from ...errors import InputError
 if TYPE_CHECKING:
     from ...features import Cepstra, FrameFunction, FrontEnd
 
-Audio = str | Path | np.ndarray
-"""An audio file or a `.npy` file of frame features; or samples at the model's rate, or (frames, dim) features."""
-
 Analyzer: TypeAlias = "FrontEnd | FrameFunction"
 FRAME_SHIFT_S = 0.01  # Frame features do not record theirs.
+NO_SIGNATURE = np.empty(0, np.uint16)
 
 
-class Recording(ABC):
-    """Samples at any rate, and what is made from them. Each is made once, however many embedders ask."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._samples: dict[int, np.ndarray] = {}
-        self._cepstra: dict[Analyzer, Cepstra] = {}
-        self._conditions: dict[int, np.ndarray] = {}
-
-    @abstractmethod
-    def read(self, sample_rate: int) -> np.ndarray:
-        """The samples, anew."""
+class Origin(Protocol):
+    """Where a recording comes from: a row of a corpus (`Source`), or what a user handed in (`Supplied`)."""
 
     @property
-    def own_frames(self) -> np.ndarray | None:
-        """The (frames, dim) features that the user gave in the place of audio."""
-        return None
+    def name(self) -> str: ...
+
+    @property
+    def transform(self) -> str | None:
+        """The steps that `apply` takes, if there are any."""
+
+    @property
+    def reference(self) -> str | None:
+        """ "call" or "interview", if another channel has a talker to be removed."""
+
+    @property
+    def is_frames(self) -> bool: ...
+
+    def read_frames(self) -> np.ndarray: ...
+
+    def read(self, sample_rate: int) -> np.ndarray:
+        """The chosen side and spans."""
+        ...
+
+    def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray: ...
+
+    def read_reference(self, sample_rate: int, original: np.ndarray | None = None) -> np.ndarray | None: ...
+
+
+@dataclass(frozen=True)
+class Intake:
+    """How an extractor takes recordings in. It is stored with the model, so that no caller chooses.
+
+    `sample_rate` is the rate in Hz at which speech is found and measured. With `speech_only`, all else is cut out,
+    and a recording with too little speech is refused.
+    """
+
+    sample_rate: int
+    speech_only: bool = True
+
+    @property
+    def detector(self) -> str | None:
+        """The digest of the network that finds the speech."""
+        return features.detector_digest() if self.speech_only else None
+
+
+class Recording:
+    """One utterance, as embedders ask for it. Each thing is made once, however many of them ask.
+
+    Copies of one original may share `originals`, its samples by rate, so that it is decoded once.
+    """
+
+    def __init__(self, origin: Origin, intake: Intake, originals: dict[int, np.ndarray] | None = None) -> None:
+        self.origin, self.intake, self.name, self._originals = origin, intake, origin.name, originals
+        self._samples: dict[int, np.ndarray] = {}
+        self._cepstra: dict[Analyzer, Cepstra] = {}
+        self._frames: np.ndarray | None = None
+        self._spans: np.ndarray | None = None
+        self._conditions: np.ndarray | None = None
+        self._signature: np.ndarray | None = None
 
     def samples(self, sample_rate: int) -> np.ndarray:
-        """Float32 (n,)."""
-        if self.own_frames is not None:
+        """The speech, as float32 (n,)."""
+        if self.origin.is_frames:
             raise InputError("these are frame features, and this model needs the audio. Give that.")
         if sample_rate not in self._samples:
-            self._samples[sample_rate] = self.read(sample_rate)
+            if self._spans is None and sample_rate != self.intake.sample_rate:
+                self.samples(self.intake.sample_rate)  # The speech is found once, at that rate.
+            whole = self.origin.apply(self._original(sample_rate), sample_rate)
+            if self._spans is None and self.intake.speech_only:
+                self._spans = features.find_speech(whole, sample_rate)
+            self._samples[sample_rate] = self._cut(whole, sample_rate)
         return self._samples[sample_rate]
 
     def speech(self, front_end: Analyzer) -> np.ndarray | None:
-        """A mask that replaces the front end's own detector."""
-        return None
+        """A mask without the other channel's talker, which replaces the front end's own detector."""
+        if not self.origin.reference or not isinstance(front_end, features.FrontEnd):
+            return None
+        samples, rate = self.samples(front_end.sample_rate), front_end.sample_rate
+        other = self.origin.read_reference(rate, (self._originals or {}).get(rate))
+        remove = features.remove_crosstalk if self.origin.reference == "call" else features.remove_interviewer
+        return None if other is None else remove(front_end, samples, self._cut(other, rate))
 
     def cepstra(self, front_end: Analyzer) -> Cepstra:
         """The dear half of the front end's work."""
@@ -64,91 +109,70 @@ class Recording(ABC):
 
     def frames(self, front_end: Analyzer | None) -> np.ndarray:
         """Features, (speech frames, dim). Without a front end, the user must have given them."""
-        if (frames := self.own_frames) is not None:
-            return frames
+        if self.origin.is_frames:
+            if self._frames is None:
+                self._frames = self.origin.read_frames()
+            if self.intake.speech_only and len(self._frames) > 1 and (self._frames == self._frames[0]).all():
+                raise InputError("all its frames are the same, so it holds no speech. Compute its features again.")
+            return self._frames
         if front_end is None:
             raise InputError("this is audio, but the model was trained on your own frame features. Give those.")
         return front_end.finish(self.cepstra(front_end))
 
-    def conditions(self, sample_rate: int) -> np.ndarray:
+    def conditions(self) -> np.ndarray:
         """What `measure_conditions` gives. Of frame features only the length is known, and the rest is NaN."""
-        if (frames := self.own_frames) is not None:
-            return np.append(len(frames) * FRAME_SHIFT_S, np.full(sum(features.CONDITIONS.values()) - 1, np.nan))
-        if sample_rate not in self._conditions:
-            self._conditions[sample_rate] = features.measure_conditions(self.samples(sample_rate), sample_rate)
-        return self._conditions[sample_rate]
+        if self._conditions is None:
+            if self.origin.is_frames:
+                self._conditions = np.full(sum(features.CONDITIONS.values()), np.nan, np.float32)
+                self._conditions[0] = len(self.frames(None)) * FRAME_SHIFT_S
+            else:
+                rate = self.intake.sample_rate
+                self._conditions = features.measure_conditions(self.samples(rate), rate)
+        return self._conditions
 
-    def contour(self, sample_rate: int) -> np.ndarray:
-        """What `distinct_recordings` tells copies by."""
-        frames = self.own_frames
-        return features.contour(self.samples(sample_rate) if frames is None else frames, sample_rate)
-
-
-def speech_if_any(samples: np.ndarray, sample_rate: int) -> np.ndarray:
-    """The samples without what is not speech; or all of them, where too little would be left to judge by."""
-    with suppress(InputError):
-        return features.keep_speech(samples, sample_rate)
-    return samples
-
-
-class Given(Recording):
-    """A file or an array from the user, with only its speech kept. With `judge`, too little speech is an error.
-
-    `side` picks a channel, from 0. `sample_rate` is that of an array of samples.
-    """
-
-    def __init__(self, audio: Audio, sample_rate: int, *, side: int | None = None, judge: bool = False) -> None:
-        super().__init__("the array" if isinstance(audio, np.ndarray) else str(audio))
-        self.audio, self.sample_rate, self.side, self.judge = audio, sample_rate, side, judge
-
-    @cached_property
-    def own_frames(self) -> np.ndarray | None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        if self.name.lower().endswith(".npy"):
-            from ..corpora.source import Clip  # Late, as the corpus readers are slow to load.
-
-            frames = Clip(self.name).read_frames()
-        elif isinstance(self.audio, np.ndarray) and self.audio.ndim == 2:
-            frames = self.audio.astype(np.float32, copy=False)
-        else:
-            return None
-        if not frames.size or not np.isfinite(frames).all():
-            raise InputError("it is empty, or holds NaN or infinite values. Compute its features again.")
-        if self.judge and len(frames) > 1 and (frames == frames[0]).all():
-            raise InputError("all its frames are the same, so it holds no speech. Compute its features again.")
-        return frames
-
-    @cached_property
-    def _piped(self) -> bytes | None:
-        """A pipe gives its bytes once, and models may read them at several rates."""
-        path = Path(self.name)
-        return path.read_bytes() if path.is_fifo() or path.is_char_device() else None
+    def signature(self) -> np.ndarray:
+        """What copies are told by. One that was derived on purpose has none, and counts as a recording of its own."""
+        if self.origin.transform:
+            return NO_SIGNATURE
+        if self._signature is None:
+            rate = self.intake.sample_rate
+            self._signature = features.contour(self.frames(None) if self.origin.is_frames else self.samples(rate), rate)
+        return self._signature
 
     @property
-    def sha256(self) -> str:
-        """The digest of the file, or of the array's bytes."""
-        if isinstance(self.audio, np.ndarray):
-            return hashlib.sha256(self.audio.tobytes()).hexdigest()
-        with Path(self.name).open("rb") if self._piped is None else io.BytesIO(self._piped) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+    def seconds(self) -> float:
+        """The length of the speech, without its pauses."""
+        return float(self.conditions()[0])
 
-    def read(self, sample_rate: int) -> np.ndarray:
-        if isinstance(self.audio, np.ndarray):
-            samples = features.resample(self.audio, self.sample_rate, sample_rate)
-        else:
-            source = self.audio if self._piped is None else io.BytesIO(self._piped)
-            samples = features.read_audio(source, sample_rate=sample_rate, side=self.side)
-        return (features.keep_speech if self.judge else speech_if_any)(samples, sample_rate)
+    def _original(self, sample_rate: int) -> np.ndarray:
+        if self._originals is None:
+            return self.origin.read(sample_rate)
+        if sample_rate not in self._originals:
+            self._originals[sample_rate] = self.origin.read(sample_rate)
+        return self._originals[sample_rate]
+
+    def _cut(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        if self._spans is None:
+            return samples
+        return features.take_spans(samples, np.round(self._spans * (sample_rate / self.intake.sample_rate)).astype(int))
 
 
 class Pooled(Recording):
     """Several recordings as one, each with its own normalisation."""
 
     def __init__(self, parts: Sequence[Recording]) -> None:
-        super().__init__(parts[0].name)
+        super().__init__(parts[0].origin, parts[0].intake)
         self.parts = parts
 
-    def read(self, sample_rate: int) -> np.ndarray:
+    def samples(self, sample_rate: int) -> np.ndarray:
         return np.concatenate([part.samples(sample_rate) for part in self.parts])
 
     def frames(self, front_end: Analyzer | None) -> np.ndarray:
         return np.concatenate([part.frames(front_end) for part in self.parts])
+
+    def conditions(self) -> np.ndarray:
+        each = np.array([part.conditions() for part in self.parts])
+        return np.append(each[:, 0].sum(), each[:, 1:].mean(axis=0))
+
+    def signature(self) -> np.ndarray:
+        return NO_SIGNATURE

@@ -1,7 +1,7 @@
 """The map from a score to an LLR: a bold one for familiar speech, a cautious one for the rest, and a blend between."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,36 +9,46 @@ import numpy as np
 from ...evaluation.calibration import stored
 from ...evaluation.quality import QualityCalibration
 from ..formats.archive import nest, unnest
-from .reference import Sides
+from .reference import VERSION2_LONGEST_S, Sides
 
 FAMILIAR = 2.0
 """The distance at which a recording stops being like the reference speech. The blend spans half a unit either side."""
 
 KNEE_QUANTILE = 0.8
-_LENGTHS = slice(3)
 
 
 class Scored(NamedTuple):
-    """Some trials' scores, their two sides, and how far the scorer's second opinion lies below each score."""
+    """Some trials' scores, their two sides, and the scorer's (trials, k) hints."""
 
     scores: np.ndarray
     known: Sides
     questioned: Sides
-    doubts: np.ndarray
+    hints: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Scored":
-        return Scored(self.scores[rows], self.known.take(rows), self.questioned.take(rows), self.doubts[rows])
+        return Scored(self.scores[rows], self.known.take(rows), self.questioned.take(rows), self.hints[rows])
 
-    def qualities(self) -> np.ndarray:
-        """(trials, k): what slopes and offsets depend on, the `_LENGTHS` first, each measure's lower side first."""
+    def lengths(self, *, summed: bool = False) -> np.ndarray:
+        """(trials, k): the number of known recordings, and how short the recordings are.
+
+        A vector's noise falls with the root of its length, so the term levels off and holds for any length.
+        Format version 2 had the logarithms of the `summed` lengths instead, which hold only for short recordings.
+        """
+        means = np.array([self.known.seconds / self.known.recordings, self.questioned.seconds])
+        if summed:
+            totals = np.minimum(means, VERSION2_LONGEST_S) * [self.known.recordings, self.questioned.recordings]
+            return np.vstack([1 / self.known.recordings, np.sort(np.log(totals + 0.5), axis=0)]).T
+        return np.column_stack([1 / self.known.recordings, np.sum(1 / np.sqrt(means + 0.5), axis=0)])
+
+    def conditions(self) -> np.ndarray:
+        """(trials, k): the noise and the distances, each with its lower side first, and then the hints."""
 
         def measures(side: Sides) -> np.ndarray:
             unusual, unseen = (np.maximum(distance - FAMILIAR, 0) for distance in (side.unusual, side.unseen))
-            distances = [np.minimum(unusual, 1), np.log1p(unusual), np.log1p(unseen)]
-            return np.array([np.log(side.seconds + 0.5), side.noise_db, *distances])
+            return np.array([side.noise_db, np.minimum(unusual, 1), np.log1p(unusual), np.log1p(unseen)])
 
         ordered = np.sort([measures(self.known), measures(self.questioned)], axis=0).transpose(1, 0, 2)
-        return np.vstack([1 / self.known.recordings, *ordered, self.doubts]).T
+        return np.vstack([*ordered, self.hints.T]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,43 +56,61 @@ class ScoreMap:
     """`familiar` learns from speech as it was recorded, and `cautious` from that and every simulated condition.
 
     Some people sound unlike themselves on another day, so a low score says less than a high one. The familiar map
-    therefore has a second slope above the score `knee`.
+    therefore has a second slope above the score `knee`. `summed` is as for `Scored.lengths`.
     """
 
     familiar: QualityCalibration
     cautious: QualityCalibration
     knee: float
+    summed: bool = False
 
     @classmethod
     def fit(cls, trials: Scored, labels: np.ndarray, clean: np.ndarray, weights: np.ndarray, penalty: float) -> Self:
         """`clean` marks the trials whose speech is as it was recorded. They must have both labels."""
-        qualities, scores, own = trials.qualities(), trials.scores[clean], labels[clean]
+        lengths, scores, own = trials.lengths(), trials.scores[clean], labels[clean]
         for knee in (float(np.quantile(scores[~own], KNEE_QUANTILE)), float(scores.max())):
-            familiar = QualityCalibration(penalty=penalty).fit(_bent(scores, knee), own, qualities[clean, _LENGTHS])
+            familiar = QualityCalibration(penalty=penalty).fit(_bent(scores, knee), own, lengths[clean])
             if np.cumsum(familiar.plain_.weights_).min() > 0:  # Or a higher score could give a lower LLR.
                 break
+        qualities = np.hstack([lengths, trials.conditions()])
         return cls(familiar, QualityCalibration(penalty=penalty).fit(trials.scores, labels, qualities, weights), knee)
+
+    def refit(
+        self, trials: Scored, labels: np.ndarray, clean: np.ndarray, weights: np.ndarray, penalty: float, level: float
+    ) -> Self:
+        """Both maps, moved towards new trials. The penalties are those of `QualityCalibration.refit`."""
+        lengths, penalties = trials.lengths(summed=self.summed), {"penalty": penalty, "level_penalty": level}
+        bent, qualities = _bent(trials.scores, self.knee), np.hstack([lengths, trials.conditions()])
+        return replace(
+            self,
+            familiar=self.familiar.refit(bent[clean], labels[clean], lengths[clean], **penalties),
+            cautious=self.cautious.refit(trials.scores, labels, qualities, weights, **penalties),
+        )
 
     def transform(self, trials: Scored) -> np.ndarray:
         """The (trials,) LLRs."""
-        qualities = trials.qualities()
         strange = np.clip((trials.known.unusual + trials.questioned.unusual) / 2 - FAMILIAR + 0.5, 0, 1)
-        familiar = self.familiar.transform(_bent(trials.scores, self.knee), qualities[:, _LENGTHS])
-        cautious = self.cautious.transform(trials.scores, qualities)
+        familiar = self.familiar.transform(_bent(trials.scores, self.knee), trials.lengths(summed=self.summed))
+        cautious = self.cautiously(trials)
         # Probabilities are averaged, not LLRs, so a little doubt about the bold map takes much from a strong claim.
         same, different = (
             (1 - strange) * _sigmoid(sign * familiar) + strange * _sigmoid(sign * cautious) for sign in (1, -1)
         )
         return np.log(same) - np.log(different)
 
+    def cautiously(self, trials: Scored) -> np.ndarray:
+        """The (trials,) LLRs of the cautious map alone."""
+        qualities = np.hstack([trials.lengths(summed=self.summed), trials.conditions()])
+        return self.cautious.transform(trials.scores, qualities)
+
     def state(self) -> dict[str, np.ndarray]:
         maps = nest("familiar", self.familiar.state()) | nest("cautious", self.cautious.state())
-        return maps | {"knee": np.array(self.knee)}
+        return maps | {"knee": np.array(self.knee), "summed": np.array(self.summed)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
         familiar, cautious = (QualityCalibration.from_state(unnest(name, state)) for name in ("familiar", "cautious"))
-        return cls(familiar, cautious, float(stored(state, "knee", 0)))
+        return cls(familiar, cautious, float(stored(state, "knee", 0)), bool(stored(state, "summed", 0)))
 
 
 def _bent(scores: np.ndarray, knee: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,10 @@ import numpy as np
 from ...errors import InputError
 from ...plda import RULES, Rule, TrainedBackend
 from ...plda.enrollment import starts_of
-from .embedder import Embedded, Embedder
+from ..formats.digests import digest, digest_buffers
+from .copies import distinct
+from .embedded import Embedded
+from .embedder import Embedder
 from .recording import Pooled
 
 MODELS_AT_A_TIME = 256
@@ -40,6 +43,11 @@ class Enrolled:
         return starts_of(self.sizes)
 
     @property
+    def rows(self) -> list[range]:
+        """Each model's rows of `members`."""
+        return [range(at, at + size) for at, size in zip(self.starts.tolist(), self.sizes.tolist(), strict=True)]
+
+    @property
     def vectors(self) -> list[np.ndarray]:
         """Each model's (size, dim) vectors."""
         return np.split(self.members.vectors, self.starts[1:])
@@ -47,9 +55,15 @@ class Enrolled:
     @property
     def recordings(self) -> list[Pooled]:
         """Each model's recordings, as one."""
-        return [
-            Pooled(self.members.recordings[at : at + size]) for at, size in zip(self.starts, self.sizes, strict=True)
-        ]
+        return [Pooled(self.members.recordings[rows.start : rows.stop]) for rows in self.rows]
+
+    def without_repeats(self) -> "Enrolled":
+        """The same models, in each of which a recording counts once."""
+        if len(self) == len(self.members):
+            return self
+        kept = [distinct(self.members, rows) for rows in self.rows]
+        sizes = np.array([len(rows) for rows in kept], np.intp)
+        return self if sizes.sum() == len(self.members) else Enrolled(self.members[np.concatenate(kept)], sizes)
 
 
 class Scorer(ABC):
@@ -57,11 +71,16 @@ class Scorer(ABC):
 
     A recipe's own subclass needs a `kind` and `score`. If it learns anything, it also has `fit`, `state` and
     `from_state`.
+
+    uses_vectors: False if it works on the recordings alone.
+    needs_recordings: whether it listens to the enrolment recordings again, so that stored vectors are not enough.
+    pools: whether it wants `Enrolled.pooled`.
     """
 
     kind: ClassVar[str]
-    pools: bool = False
+    uses_vectors: ClassVar[bool] = True
     needs_recordings: bool = False
+    pools: bool = False
 
     @abstractmethod
     def score(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
@@ -70,6 +89,39 @@ class Scorer(ABC):
     def second_opinion(self, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray | None:
         """Other scores of the same trials, which a channel misleads in other ways; None if it has none."""
         return None
+
+    def hints(self, scores: np.ndarray, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> np.ndarray:
+        """(trials, k): signs that its `scores` hear a channel. By default, how far its second opinion lies lower."""
+        second = self.second_opinion(enrolled, tests, pairs)
+        return np.zeros((len(scores), 1)) if second is None else (scores - second)[:, None]
+
+    def adapted(self, vectors: np.ndarray, speakers: np.ndarray) -> Self:
+        """A scorer for recordings like these (count, dim) vectors of a few (count,) speakers; by default itself."""
+        return self
+
+    def directions(self, vectors: np.ndarray) -> np.ndarray:
+        """(count, any dim): vectors whose cosines rank trials roughly as `score` does, for searching many people."""
+        return vectors
+
+    @property
+    def directions_digest(self) -> str:
+        """What changes when `directions` does."""
+        return digest(None)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What its training has to report."""
+        return ()
+
+    @property
+    def chosen(self) -> Mapping[str, float]:
+        """The settings that its training chose for itself."""
+        return {}
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether it is a user's class, which no file holds."""
+        return not type(self).__module__.startswith("ivkit.")
 
     @classmethod
     def fit(cls, vectors: np.ndarray, speakers: np.ndarray) -> Self:
@@ -119,6 +171,24 @@ class BackendScorer(Scorer):
         members = Embedded(alone(enrolled.members.vectors))
         return self.score(Enrolled(members, enrolled.sizes, pooled), Embedded(alone(tests.vectors)), pairs)
 
+    def adapted(self, vectors: np.ndarray, speakers: np.ndarray) -> Self:
+        return replace(self, backend=self.backend.recenter(vectors, speakers))
+
+    def directions(self, vectors: np.ndarray) -> np.ndarray:
+        return self.backend.transform(vectors)
+
+    @property
+    def directions_digest(self) -> str:
+        return digest_buffers(self.backend.preprocessing.mean, self.backend.preprocessing.projection)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.backend.notes
+
+    @property
+    def chosen(self) -> Mapping[str, float]:
+        return self.backend.chosen
+
     def state(self) -> dict[str, np.ndarray]:
         return self.backend.state() | {"rule": np.array(self.rule), "first_dim": np.array(self.first_dim)}
 
@@ -132,6 +202,7 @@ class GmmUbmScorer(Scorer):
     """Adapts the UBM of an `IVectors` embedder to each speaker, and scores the tests frame by frame."""
 
     kind: ClassVar[str] = "gmm-ubm"
+    uses_vectors: ClassVar[bool] = False
     embedder: Any
     relevance: float = 16.0
     needs_recordings = True

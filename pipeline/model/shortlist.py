@@ -9,24 +9,14 @@ probabilities. That errs towards caution, as the ones skipped rank lower than th
 import numpy as np
 
 from ...plda.enrollment import starts_of
-from ..formats.digests import digest, digest_buffers
-from .scorers import BackendScorer, Scorer
+from .scorers import Scorer
 
 ALL_SCORED, SAMPLED = 500, 250
 
 
-def sketcher(scorer: Scorer) -> str:
-    """What identifies the sketches of this scorer."""
-    if not isinstance(scorer, BackendScorer):
-        return digest(None)
-    return digest_buffers(scorer.backend.preprocessing.mean, scorer.backend.preprocessing.projection)
-
-
 def sketch(scorer: Scorer, vectors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Int8 (people, width): the mean direction of each run of `sizes` vectors, as the back end sees them."""
-    if isinstance(scorer, BackendScorer):
-        vectors = scorer.backend.transform(vectors)
-    sums = np.add.reduceat(vectors, starts_of(sizes))
+    sums = np.add.reduceat(scorer.directions(vectors), starts_of(sizes))
     return np.rint(127 * sums / np.maximum(np.abs(sums).max(axis=1, keepdims=True), 1e-30)).astype(np.int8)
 
 

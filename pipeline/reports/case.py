@@ -12,8 +12,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...evaluation import ScoredTrials, cllr, eer, min_cllr, plots
-from ..model.calibration import FADE, Calibration
-from ..model.case import SAME_RECORDING, Finding
+from ..model.calibration import FADE, GuardedCalibration
+from ..model.finding import Finding
 from ..model.verifier import Verifier
 from .page import Report
 from .tables import Table
@@ -37,18 +37,20 @@ METHOD = {
 """By whether the model is adapted."""
 
 
-def require_validation(verifier: Verifier) -> Calibration:
+def require_validation(verifier: Verifier) -> GuardedCalibration:
     """The model's calibration, if it is one that a report can rest on."""
-    if not isinstance(verifier.calibration, Calibration):
+    if verifier.guarded is None:
         raise InputError("This model holds no validation, which a report needs. Make one that does with `ivkit adapt`.")
-    return verifier.calibration
+    return verifier.guarded
 
 
 def write_case_report(path: str | Path, verifier: Verifier, finding: Finding, model: str | Path | None = None) -> None:
     """Write the page of a `Verifier.compare`. `model` is the verifier's file, whose digest the page then gives."""
     calibration, log10 = require_validation(verifier), finding.score / math.log(10)
-    given = bool(finding.support) and SAME_RECORDING not in finding.cautions
-    report = Report("Voice comparison", [*finding.cautions, *[NOT_ADAPTED] * (not calibration.adapted)])
+    given = bool(finding.support)
+    report = Report(
+        "Voice comparison", [*finding.cautions] if calibration.adapted else [*finding.cautions, NOT_ADAPTED]
+    )
     report.add_facts("Result", _result(finding.score, calibration) if given else {"Likelihood ratio": NO_RATIO})
     report.add_facts("Hypotheses", HYPOTHESES | {"Reference population": calibration.basis})
 
@@ -86,7 +88,7 @@ def write_validation_report(path: str | Path, verifier: Verifier, inputs: Mappin
     report.write(path)
 
 
-def validation_facts(calibration: Calibration) -> dict[str, str]:
+def validation_facts(calibration: GuardedCalibration) -> dict[str, str]:
     """The figures of a calibration's cross-validation."""
     llrs, labels = calibration.validation, calibration.labels
     low, high = (bound / math.log(10) for bound in calibration.bounds)
@@ -100,7 +102,7 @@ def validation_facts(calibration: Calibration) -> dict[str, str]:
     }
 
 
-def _result(llr: float, calibration: Calibration) -> dict[str, str]:
+def _result(llr: float, calibration: GuardedCalibration) -> dict[str, str]:
     ratio, (likelier, other) = f"{float(f'{math.exp(abs(llr)):.2g}'):,g}", ("the same speaker", "different speakers")
     likelier, other = (likelier, other) if llr >= 0 else (other, likelier)
     meaning = f"about {ratio} times as probable if they are of {likelier} as if they are of {other}"
@@ -117,7 +119,7 @@ def _result(llr: float, calibration: Calibration) -> dict[str, str]:
     return result
 
 
-def _add_validation(report: Report, calibration: Calibration, log10: float | None) -> None:
+def _add_validation(report: Report, calibration: GuardedCalibration, log10: float | None) -> None:
     report.add_facts("Validation", validation_facts(calibration) | {"Method": METHOD[calibration.adapted]})
     speakers = np.zeros(len(calibration.labels), int)
     figure = plots.plot_tippett(ScoredTrials(calibration.validation, calibration.labels, speakers, speakers))

@@ -4,8 +4,6 @@ Several speakers are put into each condition, with the very same filter, room an
 strangers who share something that the training speech lacked, which is what makes a scorer overconfident.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
@@ -16,20 +14,24 @@ SPEAKERS_PER_CONDITION = 6
 SECONDS = (2.0, 20.0)
 
 
-def draw_condition(rng: np.random.Generator, noises: Sequence[str], sample_rate: int) -> list[Step]:
+def draw_condition(rng: np.random.Generator, sample_rate: int) -> list[Step]:
     """Up to three changes of a recording, in the order in which they would happen."""
     top_hz = sample_rate / 2
+    phone_hz = min(top_hz, 4000)
     odds: list[tuple[Step, float]] = [
         (corpora.Speed(factor=1 + rng.choice([-1, 1]) * rng.uniform(0.05, 0.2)), 1.5),
         (corpora.Vocabulary(share=rng.uniform(0.25, 0.6)), 1),
         (corpora.Reverb(rt60_s=(0.2, 1.2)), 2),
         (corpora.Echo(), 1),
-        (corpora.AddNoise(files=[str(rng.choice(noises))], snr_db=rng.uniform(0, 25)), 2),
+        (corpora.SyntheticNoise(kind="babble" if rng.random() < 0.5 else "hvac", snr_db=rng.uniform(0, 25)), 2),
+        (corpora.SyntheticNoise(kind="tones", snr_db=rng.uniform(5, 30)), 1.5),
         (corpora.Channel(spread_db=rng.uniform(3, 15)), 1.5),
         (corpora.Dynamics(ratio=float(rng.choice([rng.uniform(0.1, 0.6), rng.uniform(1.5, 2.5)]))), 1),
         (corpora.Clipping(depth_db=(6, 24)), 0.7),
-        (corpora.BandLimit(low_hz=(50, min(500, top_hz / 5)), high_hz=(0.6 * min(top_hz, 4000), 0.98 * top_hz)), 1.5),
-        (corpora.BandLimit(low_hz=(0, top_hz / 6), high_hz=(top_hz / 5, top_hz), order=(1, 6)), 1.5),
+        (corpora.BandLimit(low_hz=(50, min(500, top_hz / 5)), high_hz=(0.6 * phone_hz, 0.98 * top_hz)), 1.5),
+        (corpora.BandLimit(low_hz=(0, phone_hz / 6), high_hz=(phone_hz / 5, phone_hz), order=(1, 6)), 1.5),
+        (corpora.Overdrive(drive_db=rng.uniform(-5, 20)), 1.5),
+        (corpora.Hoarse(frame_ms=float(np.exp(rng.uniform(np.log(8), np.log(60))))), 0.7),
         (corpora.Aliasing(sample_rate=round(top_hz * rng.uniform(0.9, 1.6))), 0.5),
         (corpora.Codec(name=["mulaw", "gsm", "g726"]), 0.5),
     ]
@@ -38,9 +40,7 @@ def draw_condition(rng: np.random.Generator, noises: Sequence[str], sample_rate:
     return [odds[at][0] for at in sorted(rng.choice(len(odds), count, replace=False, p=shares / shares.sum()))]
 
 
-def in_conditions(
-    rows: pl.DataFrame, count: int, noises: Sequence[str], sample_rate: int, seed: int
-) -> list[pl.DataFrame]:
+def in_conditions(rows: pl.DataFrame, count: int, sample_rate: int, seed: int) -> list[pl.DataFrame]:
     """About `count` copies of some of `rows`, of varied lengths, as one table for each condition.
 
     A condition has two utterances, from two sessions if there are two, of each of a few speakers of one sex.
@@ -61,8 +61,8 @@ def in_conditions(
             names += [ids[row] for row in (first, *others[:1])]
         chosen, tag = rows.filter(among("id", names)), f"condition{number}"
         crop = corpora.Crop(seconds=float(np.exp(rng.uniform(*np.log(SECONDS)))))
-        steps = [crop, *draw_condition(rng, noises, sample_rate)]
+        steps = [crop, *draw_condition(rng, sample_rate)]
         # A step draws its filter or room for each session, so for that moment all the rows are given the same one.
-        copy = derive(chosen.with_columns(session=pl.lit(tag)), tag, *steps, seed=item_seed(seed, number), roles=[])
+        copy = derive(chosen.with_columns(session=pl.lit(tag)), tag, *steps, seed=item_seed(seed, number))
         copies.append(copy.with_columns(session=chosen.sort(pl.col("id") + f"-{tag}")["session"]))
     return copies

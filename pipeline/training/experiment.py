@@ -15,7 +15,8 @@ from ..engine.items import NewItem, write_shard
 from ..engine.run import Done, Run, Stage
 from ..engine.workers import split
 from ..formats.digests import digest
-from ..model.embedder import Embedded, Embedder, columns
+from ..model.embedded import Embedded, columns
+from ..model.embedder import Embedder
 from ..model.network import Network
 from ..model.network_embedder import VectorFunction
 from ..reports import Report
@@ -23,15 +24,15 @@ from ..settings import Settings
 from .recordings import Cached
 
 STAGES = {
-    "audio": 1,
-    "features": 3,
+    "audio": 2,
+    "features": 4,
     "ubm": 3,
     "stats": 2,
     "extractor": 1,
     "ivectors": 3,
     "plda": 3,
-    "calibration": 2,
-    "scores": 2,
+    "calibration": 3,
+    "scores": 3,
     "report": 1,
 }
 """In order, each with its version. Raise the version when a stage's output changes for the same inputs."""

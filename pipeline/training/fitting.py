@@ -1,144 +1,123 @@
 """Fitting a calibration to held-out trials, and finding by cross-validation how far it can be trusted."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-import polars as pl
 
-from ...evaluation import QualityCalibration, eer, elub_bounds
+from ...evaluation import eer, elub_bounds
 from ...ubm.threads import thread_map
-from ..corpora import item_seed
-from ..model.calibration import Calibration, doubts, within
-from ..model.embedder import Embedded
+from ..model.calibration import GuardedCalibration, within
 from ..model.reference import Reference, Sides
-from ..model.score_map import FAMILIAR, Scored, ScoreMap
-from ..model.scorers import Enrolled, Pairs, Scorer
-
-CLEAN, SHARED, DIFFERENT = range(3)
-"""The kinds of trial: both sides as they were recorded, both in one simulated condition, or in different ones."""
+from ..model.score_map import FAMILIAR, ScoreMap
+from .held_out import CLEAN, SHARED, HeldOut
 
 SHARES = (0.5, 0.4, 0.1)
+"""Of the weight, for each kind of trial."""
+
 HARMLESS = 0.2
 """A condition weighs this much, plus the cost in bits of its strangers."""
 
 MIN_BOUND = 0.1
 """With a bound nearer to 0, every LLR on that side would be a silent zero."""
 
-PENALTY = 1.0
 SCALES = np.linspace(0.2, 1, 17).tolist()
 
+MEASURE_PRICE, LEVEL_PRICE = 3.0, 0.1
+"""Over the number of speakers: the penalties for changing what an earlier map knew of the measures, and its level."""
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """Trials whose speakers did not train the system that scored them. Every field has a row for each trial.
+Fit = Callable[[HeldOut, np.ndarray], ScoreMap]
+"""From trials and their weights."""
 
-    `known` and `questioned` hold the columns of `Sides`. `speakers` has a code for each side's speaker, and `groups`
-    the number of their group for cross-validation. Trials that share a simulated condition share `conditions`.
+
+def fit_calibration(
+    trials: HeldOut, reference: Reference, basis: str, *, adapted: bool = False, earlier: ScoreMap | None = None
+) -> GuardedCalibration | None:
+    """None if the trials support no ratio in favour of one of the two answers.
+
+    An `earlier` map changes only as far as the trials show that it must.
     """
-
-    scores: np.ndarray
-    doubts: np.ndarray
-    known: np.ndarray
-    questioned: np.ndarray
-    speakers: np.ndarray
-    groups: np.ndarray
-    kinds: np.ndarray
-    conditions: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        scorer: Scorer,
-        enrolled: Enrolled,
-        tests: Embedded,
-        pairs: Pairs,
-        reference: Reference,
-        *,
-        speakers: tuple[pl.Series, pl.Series],
-        group_of: Mapping[str, int],
-        kinds: np.ndarray | int = CLEAN,
-        conditions: np.ndarray | int = 0,
-    ) -> Self:
-        """`speakers` names those of the models and those of the tests."""
-        sides = reference.describe(enrolled.members.measures, enrolled.sizes), reference.describe(tests.measures)
-        known, questioned = (np.column_stack(side)[rows] for side, rows in zip(sides, pairs, strict=True))
-        people = [np.array([(item_seed(name), group_of[name]) for name in names]) for names in speakers]
-        codes, groups = np.stack([side[rows] for side, rows in zip(people, pairs, strict=True)]).T
-        scores, every = scorer.score(enrolled, tests, pairs), np.zeros(len(codes), int)
-        return cls(
-            scores,
-            doubts(scorer, scores, enrolled, tests, pairs),
-            known,
-            questioned,
-            codes,
-            groups,
-            every + kinds,
-            every + conditions,
-        )
-
-    @classmethod
-    def concat(cls, parts: Sequence[Self]) -> Self | None:
-        columns = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls))
-        return cls(*columns) if parts else None
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.speakers[:, 0] == self.speakers[:, 1]
-
-
-def fit_calibration(trials: HeldOut, reference: Reference, basis: str, *, adapted: bool = False) -> Calibration | None:
-    """None if the trials lack a class, or support no ratio in favour of one of the two answers."""
-    scores, labels, weights = trials.scores, trials.labels, _weights(trials, np.ones(len(trials.scores)))
-    clean = trials.kinds == CLEAN
-    if len(np.unique(labels[clean])) < 2 or eer(scores[clean], labels[clean]) >= 0.5:
+    clean = trials.take(trials.kinds == CLEAN)
+    if not has_both_classes(clean) or eer(clean.scores, clean.labels) >= 0.5:
         return None
-    scored = Scored(scores, Sides(*trials.known.T), Sides(*trials.questioned.T), trials.doubts)
-    # The more speakers and conditions there are, the more the measures may say.
-    penalty = PENALTY / len(np.unique(trials.speakers[labels, 0] ^ trials.conditions[labels]))
-
-    def fit(rows: np.ndarray) -> ScoreMap:
-        return ScoreMap.fit(scored.take(rows), labels[rows], clean[rows], weights[rows], penalty)
-
-    # The measures cannot tell every harmful condition from a harmless one, so the map leans towards the harmful.
-    strangers = (trials.kinds == SHARED) & ~labels
-    if strangers.any():
-        measures = scored.qualities()
-        first = QualityCalibration(penalty=penalty).fit(scores, labels, measures, weights)
-        costs = np.logaddexp(0, first.transform(scores, measures)) / np.log(2)
-        total, count = (np.bincount(trials.conditions, values * strangers) for values in (costs, np.ones(len(costs))))
-        harm = HARMLESS + total / np.maximum(count, 1)
-        weights = _weights(trials, np.where(trials.kinds == SHARED, harm[trials.conditions], 1))
-    mapping = fit(np.arange(len(scores)))
-
-    llrs, judged = np.zeros(len(scores)), np.zeros(len(scores), bool)
-    groups = np.sort(trials.groups, axis=1)
-
-    def judge(pair: np.ndarray) -> None:
-        rest, own = np.isin(groups, pair).sum(axis=1) == 0, (groups == pair).all(axis=1)
-        if len(np.unique(labels[rest & clean])) == 2:
-            llrs[own], judged[own] = fit(rest).transform(scored.take(own)), True
-
-    list(thread_map(judge, np.unique(groups, axis=0)))
-    shown = judged & clean
-    if len(np.unique(labels[shown])) < 2:
+    fit = partial(fit_map, earlier=earlier, penalty=penalty_for(trials))
+    weights = weigh_by_harm(trials, fit(trials, balanced(trials)))
+    llrs, labels = cross_validate(trials, weights, fit)
+    if len(np.unique(labels)) < 2:
         return None
-    signs = np.where(labels, -1, 1)
-    scale = min(SCALES, key=lambda scale: np.logaddexp(0, signs * scale * llrs) @ (weights * shown))
-    low, high = elub_bounds(scale * llrs[shown], labels[shown])
-    # Trials of the same two people are not independent, so a ratio cannot be larger than the number of such pairs.
-    high = min(high, float(np.log1p(len(np.unique(np.sort(trials.speakers[~labels], axis=1), axis=0)))))
+    scale = 1.0 if earlier else safe_scale(llrs, labels)
+    low, high = bounds(scale * llrs, labels, trials)
     if min(-low, high) < MIN_BOUND:
         return None
-    sides = Sides(*np.vstack([trials.known, trials.questioned]).T)
-    reach = max(float(np.quantile(sides.unseen, 0.99)), 2 * FAMILIAR), float(np.quantile(sides.seconds, 0.01)) + 1e-3
-    validation = within(scale * llrs[shown], low, high).astype(np.float32)
-    blind = QualityCalibration(penalty=penalty).fit(scores, labels, 1 / scored.known.recordings, weights)
-    return Calibration(reference, mapping, blind, scale, (low, high), reach, validation, labels[shown], basis, adapted)
+    validation = within(scale * llrs, low, high).astype(np.float32)
+    mapping = fit(trials, weights)
+    return GuardedCalibration(reference, mapping, scale, (low, high), reach(trials), validation, labels, basis, adapted)
 
 
-def _weights(trials: HeldOut, weights: np.ndarray) -> np.ndarray:
+def has_both_classes(trials: HeldOut) -> bool:
+    return len(np.unique(trials.labels[trials.kinds == CLEAN])) == 2
+
+
+def penalty_for(trials: HeldOut) -> float:
+    """The more speakers and conditions give target trials, the more the measures may say."""
+    targets = trials.take(trials.labels)
+    return 1 / len(np.unique(np.column_stack([targets.speakers[:, 0], targets.conditions]), axis=0))
+
+
+def fit_map(trials: HeldOut, weights: np.ndarray, *, earlier: ScoreMap | None, penalty: float) -> ScoreMap:
+    data = trials.scored, trials.labels, trials.kinds == CLEAN, weights
+    if earlier is None:
+        return ScoreMap.fit(*data, penalty)
+    speakers = len(np.unique(trials.speakers[trials.labels]))
+    return earlier.refit(*data, MEASURE_PRICE / speakers, LEVEL_PRICE / speakers)
+
+
+def balanced(trials: HeldOut, weights: np.ndarray | float = 1.0) -> np.ndarray:
     """`weights`, scaled so that each kind of trial has its share of each class."""
-    cells = 2 * trials.kinds + trials.labels
+    cells, weights = 2 * trials.kinds + trials.labels, np.broadcast_to(weights, trials.scores.shape)
     return weights / np.bincount(cells, weights)[cells] * np.array(SHARES)[trials.kinds]
+
+
+def weigh_by_harm(trials: HeldOut, first: ScoreMap) -> np.ndarray:
+    """More weight for the conditions whose strangers mislead a `first` map.
+
+    The measures cannot tell every harmful condition from a harmless one, so the map must lean towards the harmful.
+    """
+    strangers = (trials.kinds == SHARED) & ~trials.labels
+    costs = np.logaddexp(0, first.cautiously(trials.scored)) / np.log(2)
+    total, count = (np.bincount(trials.conditions, values * strangers) for values in (costs, np.ones(len(costs))))
+    harm = HARMLESS + total / np.maximum(count, 1)
+    return balanced(trials, np.where(trials.kinds == SHARED, harm[trials.conditions], 1))
+
+
+def cross_validate(trials: HeldOut, weights: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """LLRs and labels of the trials as they were recorded, each from a map that saw none of its fold's speakers."""
+
+    def judge(fold: int) -> tuple[np.ndarray, np.ndarray]:
+        rest = ~np.isin(trials.speakers, trials.speakers[trials.folds == fold]).any(axis=1)
+        own = trials.take((trials.folds == fold) & (trials.kinds == CLEAN))
+        if not len(own.scores) or not has_both_classes(trials.take(rest)):
+            return np.empty(0), np.empty(0, bool)
+        return fit(trials.take(rest), weights[rest]).transform(own.scored), own.labels
+
+    llrs, labels = zip(*thread_map(judge, np.unique(trials.folds).tolist()), strict=True)
+    return np.concatenate(llrs), np.concatenate(labels)
+
+
+def safe_scale(llrs: np.ndarray, labels: np.ndarray) -> float:
+    """The factor, at most 1, that gives cross-validated LLRs their lowest Cllr."""
+    signs, weights = np.where(labels, -1, 1), 1 / np.bincount(labels)[labels.astype(int)]
+    return min(SCALES, key=lambda scale: np.logaddexp(0, signs * scale * llrs) @ weights)
+
+
+def bounds(llrs: np.ndarray, labels: np.ndarray, trials: HeldOut) -> tuple[float, float]:
+    """The empirical bounds. Trials of the same two people are not independent, so no ratio exceeds their pairs."""
+    low, high = elub_bounds(llrs, labels)
+    pairs = np.unique(np.sort(trials.speakers[~trials.labels], axis=1), axis=0)
+    return low, min(high, float(np.log1p(len(pairs))))
+
+
+def reach(trials: HeldOut) -> tuple[float, float]:
+    """The greatest distance and the shortest length that the map has seen enough of."""
+    sides = Sides(*np.vstack([trials.known, trials.questioned]).T)
+    return max(float(np.quantile(sides.unseen, 0.99)), 2 * FAMILIAR), float(np.quantile(sides.seconds, 0.01)) + 1e-3

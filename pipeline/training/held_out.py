@@ -1,103 +1,116 @@
-"""Trials among speakers who were left out of training: what a calibration learns from."""
+"""Trials among speakers whom the scoring model has not heard, in simulated conditions: what a calibration learns from.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import product
+A run and `adapt` both get theirs here. They differ only in how they make a model that is blind to some speakers.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from ..corpora import among, with_role
-from ..corpora.table import item_seeds
-from ..model.scorers import Pairs
+from ..corpora import among, assign_roles, is_frames
+from ..model.embedded import Embedded
+from ..model.reference import Reference, Sides
+from ..model.score_map import Scored
+from ..model.verifier import Verifier
+from .conditions import in_conditions
+from .folds import Pairing, folds, models_of
 
-ENROLL_COUNTS = (1, 2, 5)
-MAX_MODELS_PER_SPEAKER = 6
-MAX_SET_ASIDE = 150
-MAX_SPEAKERS = 300
-MAX_UTTERANCES_PER_SESSION = 12
-MAX_UTTERANCES_PER_SPEAKER = 36
+FOLDS = 3
+MAX_TRIALS = 4000
+"""Of each class and kind in each fold."""
 
-
-def has_cross_session_targets(table: pl.DataFrame) -> bool:
-    """Whether two speakers or more each have two sessions."""
-    return table.filter(pl.col("session").n_unique().over("speaker") > 1)["speaker"].n_unique() >= 2
-
-
-def ranked_speakers(table: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Each speaker's `sex`, whether they have several sessions (`repeats`), and a seeded `lot`."""
-    speakers = table.group_by("speaker").agg(pl.col("sex").min(), repeats=pl.col("session").n_unique() > 1)
-    return speakers.with_columns(lot=item_seeds(speakers["speaker"], seed, "fold"))
+CLEAN, SHARED, DIFFERENT = range(3)
+"""The kinds of trial: both sides as they were recorded, both in one simulated condition, or in different ones."""
 
 
-def bounded_rows(table: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """A bounded choice, spread over sessions, that prefers speakers who have several."""
-    speakers, turn = ranked_speakers(table, seed).sort(~pl.col("repeats"), "lot")["speaker"], pl.int_range(pl.len())
-    rows = table.filter(among("speaker", speakers[:MAX_SPEAKERS])).sort(turn.over("session"), "id")
-    few = turn.over("speaker") < MAX_UTTERANCES_PER_SPEAKER
-    return rows.filter(few, turn.over("session") < MAX_UTTERANCES_PER_SESSION).sort("id")
+class Blind(NamedTuple):
+    """A `model` and its `reference` that know nothing of some speakers; their usable `rows`; and those, `embedded`."""
+
+    model: Verifier
+    reference: Reference
+    rows: pl.DataFrame
+    embedded: Embedded
 
 
-def folds(table: pl.DataFrame, count: int, seed: int) -> list[pl.Series]:
-    """The speakers in up to `count` groups of two or more, each with every kind; none for under four speakers."""
-    speakers = ranked_speakers(table, seed).sort("sex", "repeats", "lot")["speaker"]
-    count = min(count, len(speakers) // 2)
-    return [speakers.gather_every(count, fold) for fold in range(count if count > 1 else 0)]
+Blinder = Callable[[pl.Series, pl.DataFrame], Blind | None]
+"""From some speakers and their rows, copies included; None if too little is left without them."""
 
 
-def set_aside(table: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """The table with a third of the calibration speakers, up to 150, kept from the extractor. Only they calibrate."""
-    speakers = ranked_speakers(with_role(table, "calibration"), seed)
-    turn = pl.int_range(pl.len()).over("sex", "repeats")
-    speakers = speakers.sort("lot").sort(~pl.col("repeats"), turn, "lot")["speaker"]
-    held = speakers[: min(MAX_SET_ASIDE, len(speakers) // 3)]
-    copies = among("source", table.filter(among("speaker", held))["id"]).fill_null(False)
-    roles = pl.col("roles").list
-    return table.with_columns(
-        roles=pl.when(among("speaker", held) | copies)
-        .then(roles.filter(pl.element() != "extractor"))
-        .otherwise(roles.filter(pl.element() != "calibration"))
-    )
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Every field has a row for each trial.
 
+    `known` and `questioned` hold the columns of `Sides`, and `speakers` a code for each side's speaker. `folds` numbers
+    the group of speakers that was left out. Trials that share a simulated condition share `conditions`.
+    """
 
-def models_of(table: pl.DataFrame) -> list[list[int]]:
-    """Row numbers of models of each count. They start in each session in turn, and leave it only if it is short."""
-    models = []
-    for _, rows in table.with_row_index("row").sort("session", "id").group_by("speaker", maintain_order=True):
-        numbers = rows["row"].to_list()
-        turns = rows.with_row_index().with_columns(turn=pl.int_range(pl.len()).over("session"))
-        for count in (count for count in ENROLL_COUNTS if count < len(numbers) or count == 1):
-            starts = turns.filter(pl.col("turn") % count == 0).sort("turn", "index")["index"]
-            models += [numbers[min(start, len(numbers) - count) :][:count] for start in starts[:MAX_MODELS_PER_SPEAKER]]
-    return models
-
-
-@dataclass(frozen=True)
-class Pairing:
-    """Which of the (models, rows) pairs are `targets`, and which are `fair` trials at all."""
-
-    targets: np.ndarray
-    fair: np.ndarray
+    scores: np.ndarray
+    hints: np.ndarray
+    known: np.ndarray
+    questioned: np.ndarray
+    speakers: np.ndarray
+    folds: np.ndarray
+    kinds: np.ndarray
+    conditions: np.ndarray
 
     @classmethod
-    def of(cls, table: pl.DataFrame, models: Sequence[Sequence[int]], *, cross_session: bool) -> "Pairing":
-        """A fair trial has a test of the model's sex, from another session or at least another recording.
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
-        If that leaves no non-target, the sexes are paired too.
-        """
-        origin = table.select(pl.col("session") if cross_session else pl.coalesce("source", "id")).to_series()
-        speaker, origin = table["speaker"].rank("dense").to_numpy(), origin.rank("dense").to_numpy()
-        sex = table.select(pl.col("sex").replace_strict({"m": 1, "f": -1}, default=0)).to_series().to_numpy()
-        first = [model[0] for model in models]
-        targets, alike = speaker[first, None] == speaker, sex[first, None] * sex >= 0
-        apart = np.array([(origin[list(model), None] != origin).all(axis=0) for model in models])
-        return cls(targets, apart & alike if (alike & ~targets).any() else apart)
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def sample(self, kinds: Sequence[np.ndarray | bool], limit: int, seed: int) -> Pairs:
-        """The fair trials in some masks, with at most `limit` of each class from each."""
-        rng, kept = np.random.default_rng(seed), []
-        for wanted, label in product(kinds, (self.targets, ~self.targets)):
-            found = np.flatnonzero(self.fair & wanted & label)
-            kept.append(found if len(found) <= limit else rng.choice(found, limit, replace=False))
-        model_index, test_index = np.divmod(np.sort(np.concatenate(kept)), self.fair.shape[1])
-        return model_index, test_index
+    @property
+    def labels(self) -> np.ndarray:
+        return self.speakers[:, 0] == self.speakers[:, 1]
+
+    @property
+    def scored(self) -> Scored:
+        return Scored(self.scores, Sides(*self.known.T), Sides(*self.questioned.T), self.hints)
+
+
+def held_out_trials(
+    rows: pl.DataFrame, blinder: Blinder, *, deals: int, copies: int, cross_session: bool, sample_rate: int, seed: int
+) -> HeldOut | None:
+    """The trials of each fold of speakers; None if there are none.
+
+    The speakers are dealt into folds `deals` times, so that more pairs of them meet. About `copies` recordings are
+    simulated in all. Rows with the role `enroll` make models, and those with the role `test` are tried against them.
+    """
+    rows = rows.with_columns(code=pl.col("speaker").rank("dense"))
+    groups, parts = [held for deal in range(deals) for held in folds(rows, FOLDS, seed + deal)], []
+    for number, held in enumerate(groups):
+        own = rows.filter(among("speaker", held))
+        changeable = own.filter(pl.col("reference").is_null(), pl.Series([not is_frames(path) for path in own["path"]]))
+        simulated = in_conditions(changeable, copies // len(groups), sample_rate, seed + number)
+        tables = [own, *(assign_roles(table, "enroll", "test") for table in simulated)]
+        tests = pl.concat(table.with_columns(simulation=pl.lit(place)) for place, table in enumerate(tables))
+        if blind := blinder(held, tests):
+            parts.append(_trials(blind, number, len(groups), cross_session, seed))
+    return HeldOut.concat(parts) if parts else None
+
+
+def _trials(blind: Blind, fold: int, fold_count: int, cross_session: bool, seed: int) -> HeldOut:
+    model, reference, rows, embedded = blind
+    simulation, speakers = rows["simulation"].to_numpy(), rows["code"].to_numpy()
+    models = models_of(rows) + [[row] for row in np.flatnonzero(simulation).tolist()]
+    first = np.array([each[0] for each in models], np.intp)
+    known = simulation[first, None]
+    kinds = np.where(known != simulation, DIFFERENT, np.where(known > 0, SHARED, CLEAN))
+    pairing = Pairing.of(rows, models, cross_session=cross_session)
+    pairs = pairing.sample([kinds == kind for kind in (CLEAN, SHARED, DIFFERENT)], MAX_TRIALS, seed)
+    enrolled = model.enroll(embedded[np.concatenate(models)], [len(each) for each in models])
+    scores = model.scorer.score(enrolled, embedded, pairs)
+    sides = reference.describe(enrolled.members.measures, enrolled.sizes), reference.describe(embedded.measures)
+    return HeldOut(
+        scores,
+        model.scorer.hints(scores, enrolled, embedded, pairs),
+        *(np.column_stack(side)[index] for side, index in zip(sides, pairs, strict=True)),
+        speakers=np.column_stack([speakers[first[pairs[0]]], speakers[pairs[1]]]),
+        folds=np.full(len(scores), fold),
+        kinds=kinds[pairs],
+        conditions=simulation[pairs[1]] * fold_count + fold,
+    )

@@ -25,9 +25,9 @@ from ..model.ivectors import IVectors, describe
 from ..model.recording import Analyzer
 from ..settings import Settings
 from .experiment import Experiment, store_embedded
-from .recordings import Cached
+from .recordings import Cached, Usable
 from .sizes import SPEECH_SHARES, UTTERANCES_PER_DIM, Needs, ivector_needs, require_disk, supported_sizes, total_seconds
-from .trainers import Trainer, Usable
+from .trainers import Trainer
 
 UBM_FRAMES_IN_MEMORY = 2_000_000
 """A UBM's training frames are read once and kept if there are no more than this, and streamed otherwise."""
@@ -79,7 +79,7 @@ class IVectorTrainer(Trainer):
         )
 
     def work(self, table: pl.DataFrame) -> float:
-        dim = 0 if self.settings.plda.scorer == "gmm-ubm" else self.settings.ivector.dim
+        dim = self.settings.ivector.dim if self.settings.plda.uses_vectors else 0
         return with_role(table, "extractor").height * self.settings.ubm.components * dim * (dim + 600)
 
     def fit(self, experiment: Experiment, usable: Usable) -> IVectors:
@@ -87,7 +87,7 @@ class IVectorTrainer(Trainer):
         training = usable.training("ubm")
         from_audio = not all(each.source.is_frames for each in training)
         embedder = IVectors(self.front_end if from_audio else None, self._ubm(experiment, training))
-        if self.settings.plda.scorer == "gmm-ubm":
+        if not self.settings.plda.uses_vectors:
             return embedder
         training = usable.training("extractor")
         statistics = _statistics(experiment, embedder, training)

@@ -5,9 +5,8 @@ import polars as pl
 from ...errors import InputError
 from ..corpora import NoiseBank, with_role
 from ..formats.quoting import examples
-from .embedding import prepare
 from .experiment import Experiment
-from .system import System
+from .system import System, prepare
 
 POOLED = "all"
 
@@ -19,6 +18,7 @@ def systems_by_sex(
 
     `setting` is the recipe's own name for `pool`, which messages offer as the remedy.
     """
+    experiment.suggest({"data.speech_only": False})  # The papers' own detectors alone decide what is speech.
     parts = {POOLED: table}
     if not pool:
         remedy = f"or use one system for everyone with --set {setting}=true."

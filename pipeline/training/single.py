@@ -9,21 +9,19 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError
-from ...evaluation import Metrics
+from ...evaluation import Metrics, link_speakers
 from ..corpora import Corpus, Protocol, among, drop_utterances, overlap_notes, with_protocol, with_role, write_manifest
 from ..formats.scores import write_scores
 from ..formats.trials import write_trials
-from ..model.calibration import Calibration
-from ..model.scorers import BackendScorer
+from ..model.copies import find_copies
 from ..model.verifier import Verifier
 from ..reports import Report, format_metrics
 from ..settings import PldaSettings
 from .calibration import calibrate
-from .embedding import prepare
 from .experiment import Experiment
-from .held_out import has_cross_session_targets
+from .folds import has_cross_session_targets
 from .networks import suit_network
-from .system import System
+from .system import System, prepare
 
 SINGLE_SESSION = "The model was calibrated on single-session data, so its LLRs are overconfident across sessions."
 UNCALIBRATED = (
@@ -39,13 +37,16 @@ def run_system(
     corpus = trainable(experiment, corpus)
     system = System(experiment, corpus.utterances, fit_sizes=True, set_aside=True, **options)
     prepare(system)
-    model = replace(system.model(), calibration=calibrate(system), cautions=cautions)
+    model = replace(system.model(calibration=calibrate(system)), cautions=cautions)
     return report_system(system, corpus, model, title=title)
 
 
 def trainable(experiment: Experiment, corpus: Corpus) -> Corpus:
     """The corpus with a protocol, once it is clear that the back end can be trained and the results written."""
     experiment.folder.results.require_free("utterances.csv", "enroll.txt")
+    if not experiment.settings.data.speech_only:
+        experiment.settings = experiment.settings.change({"data.speech_only": True})
+        experiment.note("data.speech_only is ignored: a saved model always cuts to speech, and so does its run.")
     corpus = with_protocol(corpus, experiment.settings.seed)
     suit_network(experiment, corpus.utterances)
     _require_trainable(experiment.settings.plda, with_role(corpus.utterances, "plda"))
@@ -62,10 +63,11 @@ def report_system(system: System, corpus: Corpus, model: Verifier, *, title: str
         cautions.append(UNCALIBRATED)
     elif not (corpus.has_sessions and has_cross_session_targets(with_role(table, "calibration"))):
         cautions.append(SINGLE_SESSION)
-    cautions += model.calibration.cautions if isinstance(model.calibration, Calibration) else []
+    if model.guarded:
+        cautions += model.guarded.cautions
     with experiment.stage("report"):
-        chosen = model.scorer.backend.notes if isinstance(model.scorer, BackendScorer) else ()
-        for note in [*cautions, *corpus.notes, *overlap_notes(table, protocol, system.digests(table)), *chosen]:
+        overlaps = overlap_notes(table, protocol, _recordings(system, table))
+        for note in [*cautions, *corpus.notes, *overlaps, *model.scorer.notes]:
             experiment.note(note)
         replace(model, cautions=cautions).save(experiment.output("model.npz"))
         _write_lists(experiment, system.training.table.filter(among("id", table["id"])), protocol, scores)
@@ -85,6 +87,14 @@ def _require_trainable(plda: PldaSettings, training: pl.DataFrame) -> None:
             f"plda.lda_dim is {plda.lda_dim}, but {speakers} training speakers allow at most {speakers - 1}. "
             "Lower it or add speakers."
         )
+
+
+def _recordings(system: System, table: pl.DataFrame) -> np.ndarray:
+    """A code for each row, which a scored row shares with its copies."""
+    originals = table.with_row_index("row").filter(pl.col("transform").is_null())
+    scored, rows = with_role(originals, "enroll", "test"), originals["row"].to_numpy()
+    first, second = find_copies(system.embedded(scored), system.embedded(originals)).T
+    return link_speakers(table.height, scored["row"].to_numpy()[first], rows[second])
 
 
 def _write_lists(experiment: Experiment, table: pl.DataFrame, protocol: Protocol, scores: np.ndarray) -> None:

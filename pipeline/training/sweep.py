@@ -62,12 +62,12 @@ def sweep(
         seen.append(chosen)
 
     root = Path(exp_dir or Path("exp", recipe.function.__name__))
-    refuse_overwrite(report := root / "comparison.html", [], "report")
+    refuse_overwrite(report := root / "comparison.html", [], "comparison report")
     folders = {label: root / _folder_name(label) for label in runs}
     for number, (label, changes) in enumerate(runs.items(), 1):
         print(f"sweep: run {number} of {count}, {label}", file=sys.stderr, flush=True)
         recipe.run(exp_dir=root, settings=changes, results=folders[label].name, **options)
-    if options.get("dry_run") or options.get("until", "report") != "report":
+    if options.get("dry_run") or options.get("until", "comparison report") != "report":
         return None
     if not all((folder / "scores.txt").exists() for folder in folders.values()):
         print(f"sweep: the recipe writes no scores.txt to compare. Its results are in {root}.", file=sys.stderr)

@@ -56,7 +56,7 @@ def design_protocol(
     experiment: Experiment, segment_seconds: float, telephone_trials: str = "", *, pool_sexes: bool = False
 ) -> Design:
     """The design for the corpus at `--data`. It depends on no setting that only chooses or scores tables."""
-    if experiment.settings.plda.scorer == "gmm-ubm":
+    if not experiment.settings.plda.uses_vectors:
         raise InputError("This recipe compares ways to score i-vectors, so plda.scorer cannot be gmm-ubm. Use plda.")
     given, seed = experiment.corpus(), experiment.settings.seed
     originals, copies = split_copies(given.utterances)

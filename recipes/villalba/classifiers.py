@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ivkit.evaluation import deal
 from ivkit.pipeline import System
 from ivkit.pipeline.corpora import among, with_role
 from ivkit.plda import Backend, Rule
@@ -58,7 +59,7 @@ class Classifiers:
         self.models = models.with_columns(old=among("speaker", training["speaker"]), single=pl.col("len") == 1)
         self.whole = _train(system, training)
         old = self.models.filter("old")["speaker"]
-        groups = [old.gather_every(FOLDS, fold) for fold in range(min(FOLDS, len(old))) if self.models["single"].any()]
+        groups = [old.gather(places) for places in deal(len(old), FOLDS)] if self.models["single"].any() else []
         self.folds = [(group, _train(system, training.filter(~among("speaker", group)))) for group in groups]
 
 

@@ -1,10 +1,13 @@
-"""One comparison of a known speaker with a questioned recording, and what a reader must know about it."""
+"""What comparisons find, and what a reader must know about it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
-from .embedder import Embedded
-from .recording import Given
+import numpy as np
+
+from .embedded import Embedded
+from .supplied import Supplied
 
 NO_SUPPORT = (
     "Nothing supports a likelihood ratio here: the speech is unlike anything that the model was calibrated on. Adapt "
@@ -18,9 +21,37 @@ NOT_A_RATIO = (
     "This is a similarity, and not a likelihood ratio: it does not say how strong the evidence is. "
     "`ivkit adapt MODEL REFERENCE -o MODEL2` makes it one, from some 20 speakers recorded like yours."
 )
-SAME_RECORDING = "The test recording is also an enrolment recording, so this says nothing about the speaker."
+NO_MEASURES = (
+    "The vectors come without their quality measures, so these are plain scores and not likelihood ratios. "
+    "An .npz from `ivkit extract` holds the measures."
+)
+NO_RATIOS = (
+    "{:,} trials have no likelihood ratio, and so an LLR of 0: their speech is unlike any that the model was "
+    "calibrated on, or one recording is on both sides."
+)
+SAME_RECORDING = "The test recording is also the enrolment recording, so it says nothing about the speaker."
 LEFT_OUT = "The test recording is also among the enrolment recordings. It counts once, as the test."
 REPEATED = "An enrolment recording that is given more than once counts once: {} of the {} were left out."
+
+
+class Assessment(NamedTuple):
+    """Of each trial: its score, the `support` of a `Finding`, and whether its test is `copied` in its model."""
+
+    scores: np.ndarray
+    support: np.ndarray
+    copied: np.ndarray
+
+    @classmethod
+    def plain(cls, scores: np.ndarray) -> Self:
+        """For scores that are not likelihood ratios."""
+        return cls(scores, np.zeros(len(scores), np.float16), np.zeros(len(scores), bool))
+
+
+def support_cautions(support: float) -> list[str]:
+    """What to say about a ratio with this support."""
+    if support >= 0.95:
+        return []
+    return [WEAKENED if support else NO_SUPPORT]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +68,6 @@ class Finding:
     calibrated: bool
     support: float
     cautions: list[str]
-    recordings: Sequence[Given]
+    recordings: Sequence[Supplied]
     embedded: Embedded
-    repeats: Sequence[Given] = ()
+    repeats: Sequence[Supplied] = ()
