@@ -30,7 +30,8 @@ def regress(
 
     Targets share the weight `prior` and non-targets the rest, each in proportion to `weights` (trials,).
     The sum of `ridge` * (solution - `start`) ** 2 / 2 is added to the loss. If the trials can be separated, no finite
-    solution is best, so one more target is spread over the non-targets' scores, and one more non-target over the targets'.
+    solution is best, so one more target is spread over the non-targets' scores, and one more non-target over the
+    targets'.
     """
     log_odds = -OperatingPoint(prior).threshold
     targets, nontargets = (weights * mask / (weights @ mask) for mask in (labels, ~labels))
