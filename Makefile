@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 JOBS ?= 2
 BIN := .venv/bin
 
@@ -11,7 +11,7 @@ demo: .venv/.base
 test: .venv/.test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
 
-lint: .venv/.torch .venv/.lint installed
+lint: .venv/.gpu .venv/.lint installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python
@@ -29,11 +29,6 @@ $(BIN)/python:
 
 .venv/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
-	touch $@
-
-# The release that the GPU path is checked against.
-.venv/.torch: | $(BIN)/python
-	$(BIN)/pip install --quiet torch==2.13.0
 	touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/python

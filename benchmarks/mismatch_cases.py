@@ -19,7 +19,7 @@ from scipy import linalg, signal
 
 from ivkit.evaluation import cllr, min_cllr
 from ivkit.pipeline import Verifier
-from ivkit.pipeline.model.recording import Given
+from ivkit.pipeline.model.supplied import Supplied
 
 RATE = 8000
 SECONDS = 10
@@ -53,7 +53,7 @@ def noise(path: Path, snr_db: float) -> Step:
     return add
 
 
-# Nothing that a run trains or calibrates on is made like the next four.
+# A run trains and calibrates on none of the next four, though it simulates tones, overdrive and another vocoder.
 
 
 def suppressor(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -124,7 +124,7 @@ def through(speakers: Sequence[Speaker], steps: Sequence[Step], rng: np.random.G
 def trials(model: Verifier, speakers: Sequence[Speaker], steps: Sequence[Step]) -> tuple[np.ndarray, np.ndarray]:
     """The LLRs and labels of each speaker against themselves and against strangers."""
     rng, count = np.random.default_rng(0), len(speakers)
-    embedded, faults = model.embed_usable([Given(each, RATE, judge=True) for each in through(speakers, steps, rng)])
+    embedded, faults = model.embed_usable(Supplied(each, RATE) for each in through(speakers, steps, rng))
     llrs, usable = np.zeros((2 * count, 2 * count)), [place for place in range(2 * count) if place not in faults]
     if embedded is not None:
         llrs[np.ix_(usable, usable)] = model.score(model.enroll(embedded, [1] * len(usable)), embedded)

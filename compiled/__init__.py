@@ -2,17 +2,15 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordered sums and unchecked division let the loops vectorise; callers have refused NaN and infinity by then.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` at its first call, to run without the interpreter lock, and keep the machine code on disk."""
     try:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))

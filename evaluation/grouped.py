@@ -70,7 +70,7 @@ class GroupedCalibration(Estimator):
         }
         try:
             cells = [tuple(map(str, json.loads(name))) for name in names]
-        except (ValueError, TypeError, RecursionError):
+        except ValueError, TypeError, RecursionError:
             cells = []
         if () not in cells or any(len(column) != len(cells) for column in columns.values()):
             raise InputError("the stored calibration's 'cells' is damaged. Train it again.")

@@ -46,7 +46,7 @@ class ScoredTrials:
         return replace(self, scores=scores)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["ScoredTrials"]) -> Self:
+    def concatenate(cls, parts: Sequence[ScoredTrials]) -> Self:
         """The trials of all parts; `known` is kept if every part has it."""
         if not parts:
             raise InputError("there are no trials to concatenate. Give at least one set.")

@@ -56,7 +56,7 @@ class _Bytes(io.BytesIO):
     def seek(self, offset: int, whence: int = 0, /) -> int:
         try:
             return super().seek(offset, whence)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return -1
 
 
@@ -129,7 +129,7 @@ def _decode(file: BinaryIO, name: str) -> SoundFile | _Decoded:
 def _with_libsndfile(file: BinaryIO, name: str, head: bytes) -> SoundFile | None:
     try:
         sound = SoundFile(_Bytes(file.getvalue()) if isinstance(file, io.BytesIO) else name)
-    except (SoundFileError, TypeError, UnicodeError):  # TypeError: soundfile takes a .raw suffix at its word.
+    except SoundFileError, TypeError, UnicodeError:  # TypeError: soundfile takes a .raw suffix at its word.
         return None
     try:
         # "RAW" is a guess from the suffix alone.
@@ -174,7 +174,7 @@ def _with_ffmpeg(file: BinaryIO, name: str, head: bytes) -> _Decoded:
 
 
 def _read_track(
-    container: "InputContainer", track: "av.AudioStream", name: str, head: bytes, timeline: Timeline
+    container: InputContainer, track: av.AudioStream, name: str, head: bytes, timeline: Timeline
 ) -> tuple[_Decoded, int]:
     """All the samples, and the number of packets that held them."""
     import av
@@ -219,7 +219,7 @@ def _read_track(
     return _Decoded(samples.getvalue(), rate, channels), packets
 
 
-def _decode_packet(packet: "av.Packet", track: "av.AudioStream") -> "list[av.AudioFrame] | None":
+def _decode_packet(packet: av.Packet, track: av.AudioStream) -> list[av.AudioFrame] | None:
     """The frames of a packet, or None for mere zeros: padding if the audio has ended, and otherwise a hole."""
     import av.error
 
@@ -237,16 +237,16 @@ def _decode_packet(packet: "av.Packet", track: "av.AudioStream") -> "list[av.Aud
         raise
 
 
-def _kind(container: "InputContainer") -> str:
+def _kind(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
 
 
-def _promised_s(container: "InputContainer", track: "av.AudioStream") -> float:
+def _promised_s(container: InputContainer, track: av.AudioStream) -> float:
     """The length of the audio, if the file states it exactly, and otherwise 0."""
     return float((track.duration or 0) * (track.time_base or 0)) if _kind(container) in _STATE_LENGTH else 0.0
 
 
-def _require_whole(container: "InputContainer", track: "av.AudioStream", name: str, timeline: Timeline) -> None:
+def _require_whole(container: InputContainer, track: av.AudioStream, name: str, timeline: Timeline) -> None:
     """Hold the time stamps against each other, and against the length as far as this container's can be trusted."""
     kind, tick_s = _kind(container), float(track.time_base or 0)
     track_s, file_s = (track.duration or 0) * tick_s, (container.duration or 0) / 1e6
@@ -271,7 +271,7 @@ def _require_whole(container: "InputContainer", track: "av.AudioStream", name: s
         timeline.refuse_gaps()
 
 
-def _at_recorded_rate(decoded: _Decoded, track: "av.AudioStream") -> _Decoded:
+def _at_recorded_rate(decoded: _Decoded, track: av.AudioStream) -> _Decoded:
     """FFmpeg decodes all Opus at 48 kHz, at which telephone speech would pass for wideband (RFC 7845, section 5.1)."""
     header = track.codec_context.extradata or b""
     rate = int.from_bytes(header[12:16], "little") if header.startswith(b"OpusHead") else 0

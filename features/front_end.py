@@ -48,7 +48,7 @@ class Cepstra(NamedTuple):
         return np.column_stack([self.statics, self.speech])
 
     @classmethod
-    def from_array(cls, array: np.ndarray) -> "Cepstra":
+    def from_array(cls, array: np.ndarray) -> Cepstra:
         """The inverse of `to_array`."""
         return cls(array[:, :-1], array[:, -1] != 0)
 

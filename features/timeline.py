@@ -49,7 +49,7 @@ class Timeline:
         self._gaps: list[Gap] = []  # In the audio.
         self._shared_gaps: list[Gap] = []  # In all streams at once.
 
-    def add_packet(self, packet: "av.Packet") -> None:
+    def add_packet(self, packet: av.Packet) -> None:
         if not packet.size:
             return
         before, size = self._position, packet.size
@@ -64,7 +64,7 @@ class Timeline:
                 self._shared_gaps.append(Gap(self.end_s, before, self._position))
             self.end_s = max(self.end_s, (packet.pts + (packet.duration or 0)) * tick_s)
 
-    def add_frame(self, frame: "av.AudioFrame") -> None:
+    def add_frame(self, frame: av.AudioFrame) -> None:
         start_s = (self._due_s or 0.0) if frame.time is None else frame.time
         if self._due_s is None:
             self._audio_start_s = start_s

@@ -208,7 +208,7 @@ class Backend(TransformerMixin, BaseEstimator, Options, auto_wrap_output_keys=No
         trained = TrainedBackend.from_state(state)
         try:
             return cls(**json.loads(trained.parameters))._holding(trained)
-        except (RecursionError, TypeError, ValueError):
+        except RecursionError, TypeError, ValueError:
             raise damaged("parameters") from None
 
     def _holding(self, trained: TrainedBackend) -> Self:

@@ -41,7 +41,7 @@ class DiagonalMixture:
         """Deviations from the means, (count, components, dim), in units of each component's spread."""
         return deviations * whitening
 
-    def estimate(self, moments: np.ndarray, floor: float) -> "DiagonalMixture":
+    def estimate(self, moments: np.ndarray, floor: float) -> DiagonalMixture:
         """The M-step from sums of `[1, x, x²]`, with variances no lower than `floor` times those of all the frames."""
         dim = self.means.shape[1]
         counts, first, second = moments[:, :1] + 1e-10, moments[:, 1 : 1 + dim], moments[:, 1 + dim : 1 + 2 * dim]

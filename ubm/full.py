@@ -22,7 +22,7 @@ class FullMixture:
     covariances: np.ndarray
 
     @classmethod
-    def from_diagonal(cls, mixture: DiagonalMixture) -> "FullMixture":
+    def from_diagonal(cls, mixture: DiagonalMixture) -> FullMixture:
         """The same density, ready to learn correlations."""
         return cls(mixture.weights, mixture.means, mixture.covariances[:, :, None] * np.eye(mixture.means.shape[1]))
 
@@ -70,7 +70,7 @@ class FullMixture:
         """Deviations from the means, (count, components, dim), with each component's covariance removed."""
         return (deviations.swapaxes(0, 1) @ whitening).swapaxes(0, 1)
 
-    def estimate(self, moments: np.ndarray, floor: float) -> "FullMixture":
+    def estimate(self, moments: np.ndarray, floor: float) -> FullMixture:
         """The M-step, from sums of the outer product of `[1, x]`.
 
         `dim` imaginary frames without correlation keep thinly filled components positive definite.

@@ -27,7 +27,7 @@ class Statistics:
     log_likelihoods: np.ndarray
 
     @classmethod
-    def zeros(cls, utterances: int, components: int, dim: int) -> "Statistics":
+    def zeros(cls, utterances: int, components: int, dim: int) -> Statistics:
         """The statistics of no frames."""
         shape = (utterances, components, dim)
         return cls(np.zeros(shape[:2], np.float32), np.zeros(shape, np.float32), np.zeros(utterances))
@@ -40,16 +40,16 @@ class Statistics:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, index: Any) -> "Statistics":
+    def __getitem__(self, index: Any) -> Statistics:
         index = [index] if isinstance(index, int | np.integer) else index
         return Statistics(self.counts[index], self.sums[index], self.log_likelihoods[index])
 
-    def __add__(self, other: "Statistics") -> "Statistics":
+    def __add__(self, other: Statistics) -> Statistics:
         return Statistics(
             self.counts + other.counts, self.sums + other.sums, self.log_likelihoods + other.log_likelihoods
         )
 
-    def pool(self) -> "Statistics":
+    def pool(self) -> Statistics:
         """All the utterances as one, as if their frames were joined."""
         counts, sums = (part.sum(axis=0, dtype=np.float64, keepdims=True) for part in (self.counts, self.sums))
         return Statistics(counts.astype(np.float32), sums.astype(np.float32), self.log_likelihoods.sum(keepdims=True))

@@ -6,14 +6,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import joblib
 import scipy.linalg  # noqa: F401  Loads SciPy's BLAS before the controller lists the libraries.
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _controller = cache(ThreadpoolController)
 _limits = []
@@ -38,7 +34,9 @@ def single_threaded_blas() -> Generator[None]:
             _limits.pop().restore_original_limits()
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None) -> Iterator[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None
+) -> Iterator[Result]:
     """Yield `function(item)` in the order of `items`, on `jobs` threads (default: every core).
 
     Only a few results wait at a time, so memory does not grow with `items`. Callers cut their work into pieces

@@ -71,7 +71,7 @@ def adapt(
 
 def _steps(
     side: str, seconds: float | None, noise: Path | None, snr_db: float | None, band: str | None, codec: str | None
-) -> "list[Step]":
+) -> list[Step]:
     """What the options ask for, in the order in which it happens to a recording."""
     from ... import features
     from .. import corpora

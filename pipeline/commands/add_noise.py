@@ -59,7 +59,7 @@ def add_noise(
     _check_paths([*sources, *filter(None, (source, noise, offsets, output if lists else None))], outputs, log)
 
     @functools.cache
-    def noise_at(rate: int) -> "np.ndarray | None":
+    def noise_at(rate: int) -> np.ndarray | None:
         return features.resample(*_read(noise, noise_side, raw_rate), rate) if noise else None
 
     rows = []
@@ -135,7 +135,7 @@ def _check_paths(inputs: list[Path], outputs: list[Path], log: Path | None) -> N
         refuse_overwrite(log, [], "noise log")
 
 
-def _read(path: Path, side: int | None, raw_rate: int | None) -> "tuple[np.ndarray, int]":
+def _read(path: Path, side: int | None, raw_rate: int | None) -> tuple[np.ndarray, int]:
     """Samples at the file's own rate, and that rate."""
     import numpy as np
 
@@ -150,7 +150,7 @@ def _read(path: Path, side: int | None, raw_rate: int | None) -> "tuple[np.ndarr
     return np.frombuffer(content := path.read_bytes(), "<i2", len(content) // 2) / np.float32(32768), raw_rate
 
 
-def _write(path: Path, samples: "np.ndarray", rate: int) -> None:
+def _write(path: Path, samples: np.ndarray, rate: int) -> None:
     import soundfile
 
     # Encoded in memory, so that a full disk or a bad path is Python's OSError and not libsndfile's bare code.

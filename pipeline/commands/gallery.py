@@ -134,8 +134,8 @@ def _tree(audio: Sequence[Path]) -> list[tuple[str, Path]]:
 
 
 def _embed(
-    verifier: "Verifier", files: Sequence[Path], side: int | None, missing: str
-) -> tuple["Embedded", dict[int, str]]:
+    verifier: Verifier, files: Sequence[Path], side: int | None, missing: str
+) -> tuple[Embedded, dict[int, str]]:
     from ..formats.quoting import describe_faults
 
     embedded, faults = verifier.embed_usable(files, side=side)
@@ -146,7 +146,7 @@ def _embed(
     return embedded, faults
 
 
-def _describe(path: Path, answer: "Identification", common_cautions: Sequence[str]) -> str:
+def _describe(path: Path, answer: Identification, common_cautions: Sequence[str]) -> str:
     rows = [(each.probability, f"{each.speaker} (LLR {each.llr:+.1f})") for each in answer.candidates]
     rows = sorted([*rows, (answer.p_stranger, "a stranger")], key=lambda row: -row[0])
     lines = [f"{path}: {answer.speaker or 'nobody'}"]

@@ -44,7 +44,8 @@ def _describe(thing: object, names: list[str], seen: set[int]) -> Iterator[str]:
         parts = [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *map(thing.__globals__.get, names)]
         parts += [cell.cell_contents for cell in thing.__closure__ or ()]
     elif isinstance(thing, type):
-        members = vars(thing).items()
+        # The function that makes the annotations refers to all of the class, down to its line number.
+        members = [(name, value) for name, value in vars(thing).items() if name != "__annotate_func__"]
         own = [value for name, value in members if not name.startswith(("__", "_abc")) or type(value) is FunctionType]
         parts = [thing.__name__, *thing.__bases__, *own]
     elif isinstance(thing, ModuleType):

@@ -68,7 +68,7 @@ def _runs(rows: list[int], lengths: np.ndarray, seconds: float) -> list[list[int
 def _length_or_nan(clips: tuple[Clip, ...]) -> float:
     try:
         return sum(map(_clip_duration, clips))
-    except (InputError, OSError):
+    except InputError, OSError:
         return np.nan
 
 

@@ -31,7 +31,7 @@ class Clip(NamedTuple):
     kaldi_vad: str | None = None
 
     @staticmethod
-    def dump(clips: Iterable["Clip"]) -> str:
+    def dump(clips: Iterable[Clip]) -> str:
         """A cell of the `parts` column."""
         return json.dumps([clip._asdict() for clip in clips])
 

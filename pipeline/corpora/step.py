@@ -15,7 +15,7 @@ from .code_digest import code_digest
 
 # The steps that this process has defined, by name, and a user's by the digest of its code too. A cell's text is only
 # ever looked up here, so a manifest cannot make anything be imported.
-KINDS: dict[str, type["Step"]] = {}
+KINDS: dict[str, type[Step]] = {}
 _CELL = TypeAdapter(list[dict[str, Any]], config={"defer_build": True})
 
 

@@ -50,7 +50,7 @@ def _parse_stage(stage: str) -> Conversion | None:
     try:
         program, *rest = shlex.split(stage) if "'" in stage or '"' in stage else stage.split()
         flags, valued, interpret = PROGRAMS[program.rpartition("/")[2]]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return None
     words, remaining = [], iter(rest)
     for word in remaining:

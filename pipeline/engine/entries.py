@@ -50,7 +50,7 @@ class Entry:
         """The arrays last saved, or None if there are none or they are damaged."""
         try:
             arrays = read_arrays(self.folder / f"{self.record['arrays']}.npz", "cache")
-        except (KeyError, FileNotFoundError, InputError):
+        except KeyError, FileNotFoundError, InputError:
             return None
         return arrays if digest_arrays(arrays) == self.record["arrays"] else None
 

@@ -21,7 +21,7 @@ class Folder:
         self.results = Results(self.path / results)
 
     @classmethod
-    def existing(cls, path: str | Path) -> "Folder":
+    def existing(cls, path: str | Path) -> Folder:
         """The folder of an earlier run."""
         if not Path(path, LEDGER).is_file():
             raise InputError(f"{path} is not an experiment's folder: it has no {LEDGER}. Give a run's --exp-dir.")

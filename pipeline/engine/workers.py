@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,8 @@ from ...ubm.devices import open_device
 from ...ubm.em import Sums, Trainable, accumulate
 from ...ubm.threads import available_cores, thread_map
 
-Result = TypeVar("Result")
-Thing = TypeVar("Thing")
 
-
-def split(things: Sequence[Thing], costs: Iterable[float]) -> list[Sequence[Thing]]:
+def split[Thing](things: Sequence[Thing], costs: Iterable[float]) -> list[Sequence[Thing]]:
     """Consecutive runs of about equal cost, each costing at most about 1; an even number, for two threads."""
     ends = np.cumsum(list(costs))
     if not len(things) or ends[-1] <= 1:
@@ -31,7 +28,7 @@ class Workers:
         open_device(device)
         self.jobs, self.device = jobs or available_cores(), device
 
-    def map(
+    def map[Result](
         self, function: Callable[..., Result], shards: Sequence[Any], shared: Any, *, large: bool = False
     ) -> Iterator[Result]:
         """Yield `function(shard, shared, jobs)` in order.

@@ -37,7 +37,7 @@ def export_facts(folder: Path, toolkit: str, name: str) -> dict[str, Any]:
 def _record(folder: Path, toolkit: str) -> dict[str, Any]:
     try:
         return dict(json.loads((folder / f"ivkit-{toolkit}.json").read_bytes()))
-    except (OSError, RecursionError, TypeError, ValueError):
+    except OSError, RecursionError, TypeError, ValueError:
         return {}
 
 

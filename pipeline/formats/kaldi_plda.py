@@ -31,7 +31,7 @@ def read_kaldi_plda(path: str | Path) -> TrainedBackend:
         with np.errstate(all="ignore"):
             basis = np.linalg.inv(transform)
             plda = PLDA.from_state(PLDA.plain(mean, basis * np.sqrt(np.maximum(psi, 0)), basis @ basis.T).state())
-    except (InputError, np.linalg.LinAlgError):
+    except InputError, np.linalg.LinAlgError:
         raise impossible from None
     unchanged = Preprocessing(np.zeros(dim), np.eye(dim), length_norm=False)
     return TrainedBackend(preprocessing=unchanged, plda=plda, kaldi_length_norm=True)

@@ -31,7 +31,7 @@ def npz_vectors(path: Path, arrays: Mapping[str, np.ndarray]) -> tuple[list[str]
         raise InputError(f"{path}: 'ids' is {ids.dtype} of shape {ids.shape}. Save a list of text or whole numbers.")
     try:
         return [name.decode() if isinstance(name, bytes) else str(name) for name in ids.tolist()], _rows(path, vectors)
-    except (UnicodeDecodeError, SystemError):  # NumPy raises the second for a number that is no character.
+    except UnicodeDecodeError, SystemError:  # NumPy raises the second for a number that is no character.
         raise InputError(f"{path}: 'ids' is not UTF-8 text. Save it as numpy.array(..., dtype=str).") from None
 
 

@@ -120,7 +120,7 @@ def _kind_of(path: Path) -> str | None:
 def _is_adapted(model: Path) -> bool:
     try:
         return bool(read_npz(model)["calibration/adapted"])
-    except (InputError, KeyError, ValueError):
+    except InputError, KeyError, ValueError:
         return False
 
 

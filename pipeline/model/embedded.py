@@ -26,7 +26,7 @@ class Measures(Mapping[str, np.ndarray]):
     def __len__(self) -> int:
         return len(self._groups)
 
-    def take(self, rows: np.ndarray) -> "Measures":
+    def take(self, rows: np.ndarray) -> Measures:
         """Those of some recordings."""
         return Measures({name: part[rows] for name, part in self.items()})
 
@@ -74,13 +74,13 @@ class Embedded:
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, rows: Sequence[int] | np.ndarray) -> "Embedded":
+    def __getitem__(self, rows: Sequence[int] | np.ndarray) -> Embedded:
         rows = np.asarray(rows, np.intp)
         recordings = [self.recordings[row] for row in rows.tolist()] if self.recordings else ()
         signatures = [self.signatures[row] for row in rows.tolist()] if self.signatures else ()
         return Embedded(self.vectors[rows], self.measures.take(rows), recordings, signatures, self.widths)
 
-    def signed(self) -> "Embedded":
+    def signed(self) -> Embedded:
         """With the signatures of its recordings, which a run reads only for those that it scores."""
         return replace(self, signatures=[each.signature() for each in self.recordings])
 
@@ -89,7 +89,7 @@ class Embedded:
         return self.signatures[row] if self.signatures else NO_SIGNATURE
 
     @classmethod
-    def concat(cls, parts: Sequence["Embedded"]) -> "Embedded":
+    def concat(cls, parts: Sequence[Embedded]) -> Embedded:
         """All the rows of one or more parts."""
         return cls(
             np.concatenate([part.vectors for part in parts]),

@@ -43,7 +43,7 @@ class Extractor:
         """What vectors and galleries are marked with, so that those of two extractors are never mixed."""
         return self.aliases.get(self.digest, self.digest)
 
-    def known_as(self, fingerprint: str) -> "Extractor":
+    def known_as(self, fingerprint: str) -> Extractor:
         """The same extractor under the fingerprint that it was stored with."""
         return replace(self, aliases={self.digest: fingerprint})
 

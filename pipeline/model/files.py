@@ -95,14 +95,14 @@ def _restore(arrays: dict[str, np.ndarray], own: Mapping[str, Any], with_embedde
     extractor = Extractor(Intake(int(rate), bool(stored["speech_only"])), embedders)
     scorer = scorer_class.from_state(unnest("backend", arrays), embedders)
     if with_embedders:
-        own_code.check(unnest("own", arrays), extractor, scorer)
-        if stored["detector"] not in (None, extractor.intake.detector) and OTHER_DETECTOR not in cautions:
+        cautions += own_code.check(unnest("own", arrays), extractor, scorer)
+        if stored["detector"] not in (None, extractor.intake.detector):
             cautions.append(OTHER_DETECTOR)
     if fingerprint := str(arrays["fingerprint"]):
         extractor = extractor.known_as(fingerprint)
     state = unnest("calibration", arrays)
     calibration = (CountMap if "counts" in state else GuardedCalibration).from_state(state) if state else None
-    return StoredModel(extractor, scorer, calibration, cautions)
+    return StoredModel(extractor, scorer, calibration, list(dict.fromkeys(cautions)))
 
 
 def _known(kind: str, classes: Mapping[str, Any]) -> Any:

@@ -173,7 +173,7 @@ class Gallery:
             )
         return maker.layout, maker.sketcher == verifier.scorer.directions_digest
 
-    def _search(self, database: sqlite3.Connection, verifier: Verifier, tests: Embedded) -> list["_Scored"]:
+    def _search(self, database: sqlite3.Connection, verifier: Verifier, tests: Embedded) -> list[_Scored]:
         """The people that were scored for each test."""
         layout, current = self._check(database, verifier, rows.layout_of(tests))
         names, sizes, sketches = [], [], []

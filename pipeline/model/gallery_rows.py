@@ -36,7 +36,7 @@ def read_maker(database: sqlite3.Connection) -> Maker | None:
         return None
     try:
         return Maker(row[0], json.loads(row[1]), row[2])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise sqlite3.DatabaseError("its record of the model is unreadable") from None
 
 
@@ -102,5 +102,5 @@ def _require_sound(expected: int | None, name: str, *values: object) -> None:
 def _unpack(blobs: Sequence[bytes], dtype: DTypeLike, width: int) -> np.ndarray:
     try:
         return np.frombuffer(b"".join(blobs), dtype).reshape(len(blobs), width)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise sqlite3.DatabaseError("a vector has the wrong size") from None

@@ -29,7 +29,7 @@ class IVectors(Embedder):
 
     kind: ClassVar[str] = "ivectors"
     derived: ClassVar[tuple[str, ...]] = ("mel/",)
-    front_end: "Analyzer | None"
+    front_end: Analyzer | None
     ubm: UBM
     extractor: IVectorExtractor | None = None
 
@@ -102,7 +102,7 @@ class IVectors(Embedder):
         return cls(front_end, ubm, IVectorExtractor.from_state(extractor) if extractor else None)
 
 
-def describe(front_end: "Analyzer | None") -> dict[str, Any] | None:
+def describe(front_end: Analyzer | None) -> dict[str, Any] | None:
     """What models and cache keys hold of a front end."""
     if isinstance(front_end, FrameFunction):
         from ..corpora import code_digest  # Late, as the corpus readers are slow to load.

@@ -4,6 +4,7 @@ A digest of the code cannot decide alone: it also changes with a harmless edit, 
 also keeps a probe of synthetic speech, with what its parts made of it. Code that makes the same of it is the same.
 """
 
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -23,7 +24,10 @@ OTHER_CODE = (
     "it was made with other code than the functions or classes that you passed. Pass the very ones that the recipe "
     "used, or train the model again."
 )
-OTHER_PYTHON = " If only Python's version differs, load and save the model once with the earlier Python."
+UNCHECKED = (
+    "The code that was passed for this model has changed, or Python has, and the model is too old to tell which. "
+    "Its answers hold only if the code does the very same. Train it again to be sure."
+)
 
 
 def record(extractor: Extractor, scorer: Scorer) -> dict[str, np.ndarray]:
@@ -38,15 +42,16 @@ def record(extractor: Extractor, scorer: Scorer) -> dict[str, np.ndarray]:
     return state
 
 
-def check(state: Mapping[str, np.ndarray], extractor: Extractor, scorer: Scorer) -> None:
-    """Refuse parts that are not those that `record` saw."""
+def check(state: Mapping[str, np.ndarray], extractor: Extractor, scorer: Scorer) -> list[str]:
+    """Refuse parts that are not those that `record` saw. Returns a caution if there is no telling."""
     if not state or not _has_own_code(extractor, scorer):
-        return
+        return []
     # Format version 2 has the digest of the extractor's code alone.
     if str(state["code"]) in (_code(extractor, scorer), extractor.digest) or not _is_checkable(state, extractor):
-        return
+        return []
     if "probe" not in state:
-        raise Unavailable(OTHER_CODE + OTHER_PYTHON)
+        warnings.warn(UNCHECKED, stacklevel=5)
+        return [UNCHECKED]
     try:
         answers = _answers(extractor, scorer, state["probe"])
     except InputError:
@@ -54,6 +59,7 @@ def check(state: Mapping[str, np.ndarray], extractor: Extractor, scorer: Scorer)
     for name, found in answers.items():
         if found.shape != state[name].shape or _differ(found, state[name]):
             raise Unavailable(OTHER_CODE)
+    return []
 
 
 def _has_own_code(extractor: Extractor, scorer: Scorer) -> bool:

@@ -1,10 +1,8 @@
 """The one way from a file to what embedders hear: read, apply any steps, cut to speech, and measure."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from ...errors import InputError
 if TYPE_CHECKING:
     from ...features import Cepstra, FrameFunction, FrontEnd
 
-Analyzer: TypeAlias = "FrontEnd | FrameFunction"
+type Analyzer = FrontEnd | FrameFunction
 FRAME_SHIFT_S = 0.01  # Frame features do not record theirs.
 NO_SIGNATURE = np.empty(0, np.uint16)
 

@@ -34,7 +34,7 @@ class Sides(NamedTuple):
     unusual: np.ndarray
     unseen: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Sides":
+    def take(self, rows: np.ndarray) -> Sides:
         return Sides(*(column[rows] for column in self))
 
 

@@ -25,7 +25,7 @@ class Scored(NamedTuple):
     questioned: Sides
     hints: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Scored":
+    def take(self, rows: np.ndarray) -> Scored:
         return Scored(self.scores[rows], self.known.take(rows), self.questioned.take(rows), self.hints[rows])
 
     def lengths(self, *, summed: bool = False) -> np.ndarray:

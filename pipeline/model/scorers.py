@@ -57,7 +57,7 @@ class Enrolled:
         """Each model's recordings, as one."""
         return [Pooled(self.members.recordings[rows.start : rows.stop]) for rows in self.rows]
 
-    def without_repeats(self) -> "Enrolled":
+    def without_repeats(self) -> Enrolled:
         """The same models, in each of which a recording counts once."""
         if len(self) == len(self.members):
             return self

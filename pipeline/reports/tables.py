@@ -89,7 +89,7 @@ class Table:
         """For each column, whether it holds numbers, which are set flush right."""
         return [any(not isinstance(row[column], str) for row in self.rows) for column in range(len(self.columns))]
 
-    def lines(self, published: "Table | None" = None) -> list[Line]:
+    def lines(self, published: Table | None = None) -> list[Line]:
         """The rows as they are printed, each followed by its intervals and its published values."""
         lines, details = [], self._details(published)
         for number, row in enumerate(self.rows):
@@ -113,13 +113,13 @@ class Table:
             "intervals": [[[ends and _json(ends) for ends in cell.intervals] for cell in row] for row in cells],
         }
 
-    def text(self, published: "Table | None" = None) -> str:
+    def text(self, published: Table | None = None) -> str:
         """The caption and aligned columns, for a terminal."""
         rows = [[f"  {cells[0]}", *cells[1:]] if detail else cells for cells, detail in self.lines(published)]
         lines = ["  ".join(row).rstrip() for row in self._aligned([self.columns, *rows])]
         return "\n".join(filter(None, [self.caption, *lines, self._sources(published)]))
 
-    def markdown(self, published: "Table | None" = None) -> str:
+    def markdown(self, published: Table | None = None) -> str:
         """The caption, a pipe table and the source."""
         cells = [
             [f"*{_markdown(cell)}*" if detail and cell else _markdown(cell) for cell in cells]
@@ -132,7 +132,7 @@ class Table:
         grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
         return "\n\n".join(filter(None, [_markdown(self.caption), grid, _markdown(self._sources(published))])) + "\n"
 
-    def latex(self, published: "Table | None" = None) -> str:
+    def latex(self, published: Table | None = None) -> str:
         """A `table` environment with the label `tab:NAME`, and more if it needs more pages. It needs booktabs."""
         lines = self.lines(published)
         wide = sum(max(map(len, column)) for column in zip(*(line.cells for line in lines), strict=True)) > LATEX_WIDTH
@@ -158,12 +158,12 @@ class Table:
             heading = [rf"\tablename~\ref{{tab:{label}}}, continued.\par"]
         return "\n".join([*text, ""])
 
-    def files(self, published: "Table | None" = None) -> list[str]:
+    def files(self, published: Table | None = None) -> list[str]:
         """The names of the files that `write` makes."""
         stem = f"{self.name}_with_published" if published else self.name
         return [f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")]
 
-    def write(self, folder: Path | str, published: "Table | None" = None) -> None:
+    def write(self, folder: Path | str, published: Table | None = None) -> None:
         """Write NAME.csv, NAME.md and NAME.tex into `folder`, or with `published` NAME_with_published.csv and so on.
 
         The CSV file has one line for each row, with intervals and published values in further columns.
@@ -180,7 +180,7 @@ class Table:
             with replacing(path) as partial:
                 partial.write_text(text, encoding="utf-8")
 
-    def _details(self, published: "Table | None") -> dict[str, list[list[str]]]:
+    def _details(self, published: Table | None) -> dict[str, list[list[str]]]:
         """Texts in the shape of `rows`, by what they are. A published label is shown only where it is not ours."""
         details = {INTERVAL: [[_numbers(cell).interval_text() for cell in row] for row in self.rows]}
         if published:
@@ -199,7 +199,7 @@ class Table:
     def _labels(self) -> list[list[Cell]]:
         return [[cell for cell in row if isinstance(cell, str)] for row in self.rows]
 
-    def _sources(self, published: "Table | None") -> str:
+    def _sources(self, published: Table | None) -> str:
         return f"{self.source} Published: {published.source}".strip() if published else self.source
 
     def _aligned(self, rows: Sequence[Sequence[str]], min_width: int = 0) -> list[list[str]]:

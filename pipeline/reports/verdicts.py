@@ -69,7 +69,7 @@ class Margin(NamedTuple):
     reason: str
 
     @classmethod
-    def half_of(cls, worse: Sequence[float], better: Sequence[float], effect: str) -> "Margin":
+    def half_of(cls, worse: Sequence[float], better: Sequence[float], effect: str) -> Margin:
         """Half of an `effect` that the paper found to be real, from its published errors on each side of it."""
         share = 1 - fmean(better) / fmean(worse)
         return cls(share / 2, f"half of the {100 * share:.0f} % that the paper gains from {effect}")
@@ -128,7 +128,7 @@ class Verdict:
         return cls(claim, outcome, evidence)
 
     @classmethod
-    def every(cls, claim: str, parts: Sequence["Verdict"]) -> Self:
+    def every(cls, claim: str, parts: Sequence[Verdict]) -> Self:
         """A claim that holds only if all its `parts` do, and is reversed if any of them is."""
         outcomes = {part.outcome for part in parts}
         order: list[Outcome] = ["reversed", "not testable on this corpus", "too close to call", "holds"]

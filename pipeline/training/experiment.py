@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -37,10 +37,8 @@ STAGES = {
 }
 """In order, each with its version. Raise the version when a stage's output changes for the same inputs."""
 
-AnySettings = TypeVar("AnySettings", bound=Settings, covariant=True)
 
-
-class Experiment(Run, Generic[AnySettings]):
+class Experiment[AnySettings: Settings](Run):
     """One run of a recipe. `given` names the settings that the user chose, and `stages` are the recipe's own."""
 
     def __init__(

@@ -68,7 +68,7 @@ class Pairing:
     fair: np.ndarray
 
     @classmethod
-    def of(cls, table: pl.DataFrame, models: Sequence[Sequence[int]], *, cross_session: bool) -> "Pairing":
+    def of(cls, table: pl.DataFrame, models: Sequence[Sequence[int]], *, cross_session: bool) -> Pairing:
         """A fair trial has a test of the model's sex, from another session or at least another recording.
 
         If that leaves no non-target, the sexes are paired too.

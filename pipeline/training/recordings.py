@@ -203,7 +203,7 @@ class Features:
         return Usable(self._table.filter(~among("id", faults)), self._inherited | recordings)
 
     @cached_property
-    def _listing(self) -> "_Listing":
+    def _listing(self) -> _Listing:
         rows = {source.id: source for source in sources(self._table.filter(~among("id", self._inherited)))}
         run, keys, faults = self._run, {}, {}
         with run.stage("features"):

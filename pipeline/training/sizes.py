@@ -66,7 +66,7 @@ def total_seconds(table: pl.DataFrame) -> float:
     for row in table.sample(min(table.height, SAMPLED_ROWS), seed=0).iter_slices(1):
         try:
             seconds.extend(durations(row))
-        except (InputError, OSError):
+        except InputError, OSError:
             continue  # The features stage names every unusable file at once.
     return table.height * sum(seconds) / max(1, len(seconds))
 

@@ -75,7 +75,7 @@ class System:
         quality: bool = False,
         fit_sizes: bool = False,
         set_aside: bool = False,
-        front_end: "Analyzer | None" = None,
+        front_end: Analyzer | None = None,
         more_front_ends: Sequence[Analyzer] = (),
         trainers: Sequence[Trainer] = (),
         scorer: type[Scorer] | None = None,

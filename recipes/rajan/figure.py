@@ -136,7 +136,7 @@ def _subset(group: Group, needed: int) -> Protocol | None:
     return Protocol(enroll, trials) if trials["target"].n_unique() == 2 else None
 
 
-def box_plots(boxes: Sequence[Box]) -> "Figure":
+def box_plots(boxes: Sequence[Box]) -> Figure:
     """A panel for each count, with the rules side by side in each scenario."""
     from matplotlib.figure import Figure
 

@@ -21,7 +21,7 @@ class Conditions(NamedTuple):
     classes: np.ndarray
     measures: np.ndarray
 
-    def take(self, tests: np.ndarray) -> "Conditions":
+    def take(self, tests: np.ndarray) -> Conditions:
         return Conditions(self.classes[tests], self.measures[tests])
 
 

@@ -93,7 +93,7 @@ class Findings:
         self.verdicts.append(replace(verdict, claim=self._heading + verdict.claim))
 
 
-def det_figure(cells: Mapping[str, Cell]) -> "Figure":
+def det_figure(cells: Mapping[str, Cell]) -> Figure:
     """A DET curve for each named cell."""
     from ivkit.evaluation.plots import ErrorCurves, plot_det
 

@@ -34,7 +34,7 @@ class Tests(NamedTuple):
     durations: np.ndarray
     measures: np.ndarray
 
-    def part(self, rows: slice) -> "Tests":
+    def part(self, rows: slice) -> Tests:
         return Tests(*(array[rows] for array in self))
 
     def conditions(self, oracle: bool) -> Conditions:

@@ -106,7 +106,7 @@ def test_network_matches_a_float64_version():
     hidden = np.vstack([values, values[-1]]).reshape(-1, 2 * values.shape[1]) @ weights["first"] + weights["first_bias"]
     for dilation, kernel, bias in zip(DILATIONS, weights["kernels"], weights["biases"], strict=True):
         around = [ndimage.shift(hidden, (shift, 0), order=0) for shift in (dilation, 0, -dilation)]
-        hidden = hidden + np.maximum(0, bias + sum(map(np.matmul, around, np.hsplit(kernel, 3))))
+        hidden = hidden + np.maximum(0, bias + sum(map(np.matmul, around, np.hsplit(kernel, 3), strict=True)))
     expected = (hidden @ weights["last"] + weights["last_bias"]).reshape(-1, 3)[:-1]
     np.testing.assert_allclose(classify(frames), expected, atol=1e-3)
 

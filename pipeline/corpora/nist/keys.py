@@ -32,7 +32,7 @@ class Side(NamedTuple):
     side: str
 
     @classmethod
-    def of(cls, corpus: str, file: str, side: str) -> "Side":
+    def of(cls, corpus: str, file: str, side: str) -> Side:
         """From a key's fields: a name with or without folders and suffix, and a side in either case."""
         return cls(corpus, file.rpartition("/")[2].partition(".")[0].lower(), "B" if side.upper() == "B" else "A")
 

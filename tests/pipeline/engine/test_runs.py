@@ -245,7 +245,7 @@ def test_a_run_stopped_at_every_write_in_turn_goes_on_to_the_same_scores(voices,
         allowed[0] = 3 + stops % 5
         try:
             baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL)
-        except (KeyboardInterrupt, OSError):
+        except KeyboardInterrupt, OSError:
             stops += 1
         assert stops < 200, "finished work is not kept"
     assert stops > 10
