@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from ..ubm.devices import Array, Cpu, Device
-from ..ubm.threads import Result, thread_map
+from ..ubm.threads import thread_map
 from . import packed
 from .blas import add_transposed_product
 
@@ -93,7 +93,7 @@ class CpuKernels:
     def __init__(self, device: Cpu) -> None:
         self.device = device
 
-    def _each(self, function: Callable[[slice], Result], length: int, largest: int) -> list[Result]:
+    def _each[Result](self, function: Callable[[slice], Result], length: int, largest: int) -> list[Result]:
         """Call `function` on consecutive slices of `range(length)`, in parallel."""
         size = min(largest, max(largest // PIECES, -(-length // PIECES)))
         parts = [slice(start, start + size) for start in range(0, length, size)]

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..errors import InputError
-from .threads import Item, Result, thread_map
+from .threads import thread_map
 
 Array = Any
 """A NumPy array or a PyTorch tensor, whichever the device works with."""
@@ -29,11 +29,11 @@ class Device(Protocol):
         """Float32 zeros on the device."""
         ...
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield `function(item)` in order, with enough of them under way to keep the device busy."""
         ...
 
-    def overlap(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def overlap[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """As `map`, for work that fills the device by itself, so that only its transfers should overlap."""
         ...
 
@@ -53,10 +53,10 @@ class Cpu:
     def zeros(self, *shape: int) -> np.ndarray:
         return np.zeros(shape, np.float32)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return thread_map(function, items, self.jobs)
 
-    def overlap(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def overlap[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return map(function, items)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ..errors import InputError
-from .threads import Item, Result, thread_map
+from .threads import thread_map
 
 MAX_WORKING_BYTES = 1 << 30
 """A batch of this size keeps any GPU busy."""
@@ -75,10 +75,10 @@ class TorchDevice:
         if self.is_gpu:
             torch.cuda.current_stream(self.where).synchronize()
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return thread_map(function, items, 2 if self.is_gpu else 1)
 
-    def overlap(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def overlap[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return self.map(function, items)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...errors import InputError
 from ...ubm.em import Sums, Trainable, accumulate
 from ...ubm.threads import single_threaded_blas
-from .workers import Result, Workers
+from .workers import Workers
 
 try:
     from distributed import Client, Future, KilledWorker, get_worker
@@ -41,7 +41,7 @@ class Cluster(Workers):
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(_Parcel.open, _Parcel(shared), pure=False)
 
-    def map(
+    def map[Result](
         self, function: Callable[..., Result], shards: Sequence[Any], shared: Any, *, large: bool = False
     ) -> Iterator[Result]:
         shipped = self._ship(shared)
@@ -92,7 +92,7 @@ class _Parcel:
         return self.content
 
 
-def _run(function: Callable[..., Result], shard: _Parcel, shared: Any) -> Result:
+def _run[Result](function: Callable[..., Result], shard: _Parcel, shared: Any) -> Result:
     with single_threaded_blas():
         return function(shard.open(), shared, 1)
 
