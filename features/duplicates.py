@@ -101,7 +101,7 @@ def _has_piece(long: np.ndarray, piece: np.ndarray) -> bool:
                 gain = np.int16(BITS - 2 * _ones(np.uint16(word ^ others[shift])))
                 agreements[shift] += gain if others[shift] else np.int16(0)
     least = min(0.9, max(MIN_AGREEMENT, CHANCE / np.sqrt(max(counted, 1))))
-    return counted > 0 and agreements.max() >= least * BITS * counted
+    return counted > 0 and bool(agreements.max() >= least * BITS * counted)
 
 
 @compiled

@@ -146,7 +146,7 @@ def noises(study: Study, found: Findings) -> None:
         return longest(noise=noise) if isinstance(noise, str) else longest(snr_db=noise)
 
     rows = list(product(channels, training))
-    remark = "Steady noise stands in for HVAC." * study.simulated
+    remark = "Steady noise stands in for HVAC." if study.simulated else ""
     found.paper_table(6, {row: [cell(*row, noise) for noise in types[row[0]]] for row in rows}, remark)
     found.lower(
         f"On interviews, HVAC noise does less harm than babble. {remark}".strip(),

@@ -64,7 +64,7 @@ def tones(rng: Generator, length: int) -> np.ndarray:
     while at < length:
         count = min(int(RATE * on * (1 if steady else rng.uniform(0.6, 1.6))), length - at)
         if keys:
-            pitches, timbre = [rng.choice(KEY_ROWS_HZ), rng.choice(KEY_COLUMNS_HZ)], np.ones(1)
+            pitches, timbre = [float(rng.choice(KEY_ROWS_HZ)), float(rng.choice(KEY_COLUMNS_HZ))], np.ones(1)
         elif not steady:
             pitches = [pitch * rng.uniform(0.8, 1.2) for pitch in pitches]
         sound[at : at + count] = sum(_note(pitch, count, timbre) for pitch in pitches) * _faded(count, fade)

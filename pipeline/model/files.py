@@ -84,7 +84,7 @@ def _restore(arrays: dict[str, np.ndarray], own: Mapping[str, Any], with_embedde
         facts, arrays = version1.migrate(facts, arrays)
     if "intake" not in facts:
         facts, arrays = version2.migrate(facts, arrays)
-    scorer_class = _known(facts["scorer"], SCORERS | own)
+    scorer_class = _known(facts["scorer"], {**SCORERS, **own})
     embedders = [
         _embedder_class(kind, own).from_state(unnest(f"chain{number}", arrays), own)
         for number, kind in enumerate(facts["embedders"])

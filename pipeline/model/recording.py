@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ... import features
 from ...errors import InputError
 
-if TYPE_CHECKING:
-    from ...features import Cepstra, FrameFunction, FrontEnd
-
-type Analyzer = FrontEnd | FrameFunction
+type Analyzer = features.FrontEnd | features.FrameFunction
 FRAME_SHIFT_S = 0.01  # Frame features do not record theirs.
 NO_SIGNATURE = np.empty(0, np.uint16)
 
@@ -71,7 +68,7 @@ class Recording:
     def __init__(self, origin: Origin, intake: Intake, originals: dict[int, np.ndarray] | None = None) -> None:
         self.origin, self.intake, self.name, self._originals = origin, intake, origin.name, originals
         self._samples: dict[int, np.ndarray] = {}
-        self._cepstra: dict[Analyzer, Cepstra] = {}
+        self._cepstra: dict[Analyzer, features.Cepstra] = {}
         self._frames: np.ndarray | None = None
         self._spans: np.ndarray | None = None
         self._conditions: np.ndarray | None = None
@@ -99,7 +96,7 @@ class Recording:
         remove = features.remove_crosstalk if self.origin.reference == "call" else features.remove_interviewer
         return None if other is None else remove(front_end, samples, self._cut(other, rate))
 
-    def cepstra(self, front_end: Analyzer) -> Cepstra:
+    def cepstra(self, front_end: Analyzer) -> features.Cepstra:
         """The dear half of the front end's work."""
         if front_end not in self._cepstra:
             self._cepstra[front_end] = front_end.analyze(self.samples(front_end.sample_rate), self.speech(front_end))

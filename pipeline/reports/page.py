@@ -60,7 +60,7 @@ class Report:
         """Our table, and beside it the one that was published."""
         self._parts.append(("table", (table, published)))
 
-    def add_figure(self, figure: Figure, caption: str) -> None:
+    def add_figure(self, figure: "Figure", caption: str) -> None:  # noqa: UP037  For inspect.signature.
         from matplotlib import rc_context
 
         image = io.BytesIO()

@@ -18,7 +18,7 @@ def publish(
     title: str,
     tables: Sequence[tuple[Table, Table | None]],
     verdicts: Sequence[Verdict],
-    figures: Sequence[tuple[str, Figure, str]] = (),
+    figures: Sequence[tuple[str, "Figure", str]] = (),  # noqa: UP037  Unquoted, it would break inspect.signature.
 ) -> None:
     """Write `tables/`, `figures/`, `results.json` and `report.html`, and print the tables and verdicts.
 

@@ -156,6 +156,11 @@ class System:
         return self._settings.plda.uses_vectors and any(isinstance(each, IVectorTrainer) for each in self._trainers)
 
     @property
+    def usable(self) -> Usable:
+        """The rows that have usable audio, and their recordings."""
+        return self.read()
+
+    @property
     def utterances(self) -> pl.DataFrame:
         """The usable rows."""
         return self.read().table
