@@ -167,7 +167,10 @@ def print_shifts(scores: Scores, pairs: list[list[np.ndarray]], sounds: dict[str
 
 
 def verifying(verifier: Verifier) -> Scores:
-    return lambda known, questioned: np.array([verifier.verify([a], b) for a, b in zip(known, questioned, strict=True)])
+    def scores(known: Sequence[np.ndarray], questioned: Sequence[np.ndarray]) -> np.ndarray:
+        return np.array([verifier.compare([a], b).score for a, b in zip(known, questioned, strict=True)])
+
+    return scores
 
 
 def whispered(samples: np.ndarray, rng: Generator) -> np.ndarray:

@@ -10,7 +10,6 @@ import xxhash
 
 from ..compiled import compiled
 from ..errors import InputError
-from .audio import resample
 from .framing import Frames
 from .samples import as_sound
 from .sound_classes import FRAME_MS, MIN_RATE, OTHER, PAUSE, SHIFT_MS, SPEECH, WEIGHTS, classify
@@ -57,7 +56,7 @@ def find_speech(samples: np.ndarray, sample_rate: int) -> np.ndarray:
     """The first sample and the end of each stretch that `keep_speech` keeps, (count, 2)."""
     if np.size(samples) < sample_rate * MIN_SPEECH_MS / 1000:
         raise _too_little(len(as_sound(samples)) / sample_rate)
-    heard = samples if sample_rate >= MIN_RATE else resample(as_sound(samples), sample_rate, MIN_RATE)
+    heard = samples if sample_rate >= MIN_RATE else _widened(as_sound(samples), sample_rate)
     frames = Frames(heard, max(sample_rate, MIN_RATE), FRAME_MS, SHIFT_MS)
     keep = np.zeros(len(frames.live), bool)
     keep[frames.live] = _speech_frames(frames)
@@ -77,6 +76,15 @@ def require_speech(samples: np.ndarray, sample_rate: int) -> None:
 def detector_digest() -> str:
     """A digest of the weights that `find_speech` listens with."""
     return xxhash.xxh3_64_hexdigest(WEIGHTS.read_bytes())
+
+
+def _widened(samples: np.ndarray, sample_rate: int) -> np.ndarray:
+    """The samples at `MIN_RATE`, by linear interpolation, whose faint images fill the band that they lack.
+
+    The network takes speech under a wholly empty band for other sound, so a clean resampler would not do.
+    """
+    places = np.arange(round(len(samples) * MIN_RATE / sample_rate)) * (sample_rate / MIN_RATE)
+    return np.interp(places, np.arange(len(samples)), samples).astype(np.float32)
 
 
 def _speech_frames(frames: Frames) -> np.ndarray:

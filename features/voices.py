@@ -6,10 +6,12 @@ import numpy as np
 
 from ..compiled import compiled
 from ..errors import InputError
+from .audio import resample
 from .degrade.noises import scale_to_peak, synthesize_hvac
 from .degrade.perturbation import random_channel
 from .framing import neighbors
 
+MIN_RATE = 8000  # Below it, the upper formants would pile up at the edge of the band, and sound like no voice.
 STEP_S = 0.005
 # Four formants in Hz, the voiced share of the source, and the amplitude.
 PHONES = np.array(
@@ -47,6 +49,9 @@ def synthesize_utterance(
             f"cannot synthesise {seconds} s for speaker {speaker}, session {session}, utterance {utterance} and "
             f"seed {seed}. Give 0.5 to 3600 s, and numbers from 0."
         )
+    if sample_rate < MIN_RATE:
+        wide = synthesize_utterance(speaker, session, utterance, seconds=seconds, sample_rate=MIN_RATE, seed=seed)
+        return scale_to_peak(resample(wide, MIN_RATE, sample_rate))
     person, room, take = (
         np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(speaker, session, utterance)[:depth]))
         for depth in (1, 2, 3)

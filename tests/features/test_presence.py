@@ -33,10 +33,10 @@ def read_speech(data):
     return [read_audio(min(speaker.rglob("*.opus")), sample_rate=8000) for speaker in speakers]
 
 
-@pytest.mark.parametrize("rate", [6000, 8000, 16000, 44100])
+@pytest.mark.parametrize("rate", [4000, 6000, 8000, 16000, 44100])
 def test_speech_alone_comes_back_as_the_very_same_array(rate):
     for speaker in range(12):
-        samples = resample(voice(speaker, seconds=1 + speaker / 4, rate=max(rate, 8000)), max(rate, 8000), rate)
+        samples = voice(speaker, seconds=1 + speaker / 4, rate=rate)
         assert keep_speech(samples, rate) is samples
 
 
