@@ -2,13 +2,13 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from version1 import write
 
+from ivkit.errors import InputError
 from ivkit.features import limit_band, read_audio
 from ivkit.pipeline import FinishedRun, Verifier
 from ivkit.pipeline.calibrate_files import apply_calibration
@@ -30,34 +30,39 @@ def column(path):
     return np.loadtxt(path, usecols=2)
 
 
-def llrs(model, work):
+def similarities(model, work):
     """What `write.llrs` gives, with each recording embedded once."""
-    embedded = model.embed(write.recordings(work), judge=True)
+    embedded = model.embed(write.recordings(work))
     return np.ravel([model.score(model.enroll(embedded[range(count)]), embedded[range(2, 12)]) for count in (1, 2)])
 
 
 @pytest.mark.parametrize("name", write.MODELS)
-def test_a_model_keeps_its_llrs_and_its_caution_when_opened_and_when_saved_again(name, work, tmp_path, ivkit):
+def test_a_model_keeps_its_numbers_and_its_caution_when_opened_and_when_saved_again(name, work, tmp_path, ivkit):
     expected, model = json.loads((HERE / "llrs.json").read_text())[name], Verifier.load(HERE / f"{name}.npz")
-    np.testing.assert_allclose(llrs(model, work), expected, atol=1e-3)
+    np.testing.assert_allclose(similarities(model, work), expected, atol=1e-3)
     model.save(tmp_path / "again.npz")
     again = Verifier.load(tmp_path / "again.npz")
-    np.testing.assert_allclose(llrs(again, work), expected, atol=1e-3)
+    np.testing.assert_allclose(similarities(again, work), expected, atol=1e-3)
     assert (again.cautions, again.fingerprint) == (model.cautions, model.fingerprint)
 
     first, second, test = write.recordings(work)[:3]
     answer = json.loads(ivkit("verify", HERE / f"{name}.npz", "--enroll", first, second, "--test", test, "--json").out)
-    assert answer["llr"] == pytest.approx(expected[10], abs=1e-3)
+    assert (answer["llr"], answer["decision"]) == (None, None)
+    assert answer["similarity"] == pytest.approx(expected[10], abs=1e-3)
     assert sum("ivkit 0.1" in caution and "ivkit adapt" in caution for caution in answer["cautions"]) == 1
 
 
-def test_a_model_gives_no_ratio_to_a_pair_far_from_its_ubm(work):
-    first, *_, last = (
-        limit_band(read_audio(path, sample_rate=8000), 8000, 200, 1200) for path in write.recordings(work)
+def test_a_model_gives_no_ratio_whether_a_pair_is_near_its_ubm_or_far_from_it(work):
+    model, near = (
+        Verifier.load(HERE / "tuned.npz"),
+        [read_audio(path, sample_rate=8000) for path in write.recordings(work)],
     )
-    finding = Verifier.load(HERE / "tuned.npz").compare([first], last)
-    assert (finding.score, finding.support) == (0, 0)
-    assert "Nothing supports a likelihood ratio" in finding.cautions[-1]
+    for first, *_, last in near, [limit_band(samples, 8000, 200, 1200) for samples in near]:
+        finding = model.compare([first], last)
+        assert (finding.calibrated, finding.support) == (False, 0)
+        assert "not a likelihood ratio" in finding.cautions[-1]
+        with pytest.raises(InputError, match=r"not calibrated.*ivkit adapt"):
+            model.verify([first], last)
 
 
 def test_a_model_has_no_validation_for_a_case_report(work, ivkit, tmp_path):
@@ -84,7 +89,7 @@ def test_a_back_end_and_a_calibration_give_the_stored_scores(ivkit, tmp_path):
 @pytest.mark.parametrize("name", ["baseline", "gmm-ubm", "pooled", "multi-session"])
 def test_todays_training_gives_the_stored_scores_through_the_stored_calibration(name, work, monkeypatch):
     old = Verifier.load(HERE / f"{name}.npz").calibration
-    monkeypatch.setattr("ivkit.recipes.baseline.calibrate", lambda system: replace(old, usual=[]))
+    monkeypatch.setattr("ivkit.recipes.baseline.calibrate", lambda system: old)
     write.run(name, work / "voices.csv", work / "exp")
     np.testing.assert_allclose(column(work / "exp/scores.txt"), np.load(HERE / "scores.npz")[name], atol=1e-3)
     if name == "baseline":

@@ -17,9 +17,8 @@ import soundfile
 
 from ivkit.errors import InputError
 from ivkit.pipeline import Folder
-from ivkit.pipeline.corpora import read_corpus, with_role, write_manifest
-from ivkit.pipeline.model.listed import Listed
-from ivkit.pipeline.training import embedding, ivectors
+from ivkit.pipeline.corpora import Source, read_corpus, with_role, write_manifest
+from ivkit.pipeline.training import choice, ivectors
 from ivkit.recipes import baseline as baseline_script
 from ivkit.recipes.baseline import baseline
 
@@ -170,15 +169,15 @@ def test_a_skip_is_forgotten_once_its_cause_has_gone(rerun, folder, finished, mo
         rerun({"data.missing": "skip"}, force=force, jobs=1)
         return json.loads((folder / "results.json").read_text())["skipped_utterances"]
 
-    victim, read = (folder / "trials.txt").read_text().split()[1], Listed.read
+    victim, read = (folder / "trials.txt").read_text().split()[1], Source.read
 
-    def without_a_decoder(recording, rate):
-        if recording.name == victim:
+    def without_a_decoder(source, rate):
+        if source.name == victim:
             raise InputError("no decoder")
-        return read(recording, rate)
+        return read(source, rate)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Listed, "read", without_a_decoder)
+        patch.setattr(Source, "read", without_a_decoder)
         assert skipped("features") == 1
     assert skipped() == 0
     np.testing.assert_allclose(scores(folder), scores(finished), atol=1e-3)
@@ -351,7 +350,7 @@ def test_very_small_corpora_train(voices, tmp_path, speakers, repeaters):
 
 
 def test_a_large_extractor_is_trained_once_and_calibrated_on_speakers_kept_from_it(voices, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "MAX_RETRAINED_WORK", 0)
+    monkeypatch.setattr(choice, "MAX_RETRAINED_WORK", 0)
     baseline.run(data=voices, exp_dir=tmp_path, settings=SMALL)
     assert not [entry for entry in Folder(tmp_path).status() if entry.settings.get("step") == "extractor"]
     table = read_corpus(tmp_path / "utterances.csv").utterances

@@ -156,7 +156,7 @@ def test_a_writer_killed_halfway_changes_nothing(model, drawn, tmp_path):
         from ivkit.pipeline.model.gallery_file import transaction
         with transaction(pathlib.Path(sys.argv[1]), "write") as database:
             database.execute("DELETE FROM recordings")
-            database.executemany("INSERT INTO recordings VALUES ('x', ?)", [(bytes(4000),)] * 3000)
+            database.executemany("INSERT INTO recordings VALUES ('x', ?, x'', 0)", [(bytes(4000),)] * 3000)
             os._exit(9)"""
     assert subprocess.run([sys.executable, "-c", script, gallery.path]).returncode == 9
     assert gallery.path.read_bytes() != before
@@ -179,9 +179,11 @@ def test_another_back_end_for_the_same_vectors_may_use_the_gallery(model, drawn,
 def test_wrong_models_are_refused(model, drawn, tmp_path, ivkit):
     gallery = Gallery(tmp_path / "g.db")
     gallery.add(model, ["ann"], drawn(1))
+    (embedder,) = model.embedders
+    other = replace(embedder, front_end=replace(embedder.front_end, shift_ms=11))
     for call in (lambda wrong: gallery.add(wrong, ["bob"], drawn(1)), lambda wrong: gallery.identify(wrong, drawn(1))):
         with pytest.raises(InputError, match="another model"):
-            call(replace(model, fingerprint="other"))
+            call(replace(model, extractor=replace(model.extractor, embedders=[other])))
         with pytest.raises(InputError, match="holds only vectors"):
             call(replace(model, scorer=replace(model.scorer, rule="pooled-session")))
     result = ivkit("identify", write_network(tmp_path / "net.onnx"), gallery.path, "any.wav")
@@ -192,10 +194,10 @@ def test_a_file_that_is_no_gallery_is_refused_and_left_alone(model, model_file, 
     newer, cut, foreign = (tmp_path / name for name in ("newer.db", "cut.db", "foreign.db"))
     Gallery(newer).add(model, [str(number) for number in range(500)], drawn(500))
     cut.write_bytes(newer.read_bytes()[:50_000])
-    for path, statement in ((newer, "PRAGMA user_version = 2"), (foreign, "CREATE TABLE speakers (name)")):
+    for path, statement in ((newer, "PRAGMA user_version = 3"), (foreign, "CREATE TABLE speakers (name)")):
         with closing(sqlite3.connect(path)) as database:
             database.execute(statement)
-    files = {newer: "format version 2", cut: "damaged", foreign: "not an ivkit gallery", model_file: "not a gallery"}
+    files = {newer: "format version 3", cut: "damaged", foreign: "not an ivkit gallery", model_file: "not a gallery"}
     for path, message in (files | {next(iter(people.values()))[0]: "not a gallery"}).items():
         before = path.read_bytes()
         with pytest.raises(InputError, match=message):

@@ -11,8 +11,8 @@ from networks import write_network
 
 from ivkit.errors import InputError
 from ivkit.features import FilterBanks, read_audio, resample
-from ivkit.pipeline import NetworkEmbedder, VectorFunction, Verifier, recipe
-from ivkit.pipeline.model.recording import Given
+from ivkit.pipeline import Intake, NetworkEmbedder, Recording, VectorFunction, Verifier, recipe
+from ivkit.pipeline.model.supplied import Supplied
 from ivkit.recipes.baseline import baseline
 from ivkit.recipes.tuned import tuned
 
@@ -21,6 +21,10 @@ SMALL = {"ubm.components": 8, "ivector.dim": 10}
 
 def spectrum(samples):
     return FilterBanks(sample_rate=8000, bands=24).extract(samples).mean(axis=0)
+
+
+def uncut(samples):
+    return Recording(Supplied(samples, 16000), Intake(16000, speech_only=False))
 
 
 def run_with(function, data, folder, **settings):
@@ -63,7 +67,7 @@ def test_digital_silence_leaves_the_vector_as_it_is(network, wide):
     samples, embedder = read_audio(next(wide.rglob("*.wav")), sample_rate=16000), NetworkEmbedder(network)
     samples = np.trim_zeros(samples)
     padded, short = np.pad(samples, 48000), samples[16000:16300]
-    vectors = embedder.embed([Given(each, 16000) for each in (samples, padded, short)]).vectors
+    vectors = embedder.embed([uncut(each) for each in (samples, padded, short)]).vectors
     np.testing.assert_allclose(vectors[1], vectors[0], atol=0.02 * np.abs(vectors[0]).max())
     assert np.isfinite(vectors[2]).all()
 
@@ -125,7 +129,7 @@ def test_a_model_with_a_function_needs_it_handed_in(voices, tmp_path, ivkit):
 def test_a_function_that_gives_no_vector_is_named(output):
     embedder = NetworkEmbedder(VectorFunction("broken", lambda samples: output))
     with pytest.raises(InputError, match="broken must give one vector"):
-        embedder.embed([Given(np.random.default_rng(0).normal(0, 0.1, 16000), 16000)])
+        embedder.embed([uncut(np.random.default_rng(0).normal(0, 0.1, 16000))])
 
 
 @pytest.mark.parametrize(

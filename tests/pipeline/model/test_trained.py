@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -72,10 +73,13 @@ def test_extracted_vectors_score_with_the_models_back_end(run, audio, ivkit, tmp
     assert ids[0] == "session00/00.wav"
     (tmp_path / "trials").write_text(f"{ids[0]} {ids[5]}\n")
     result = ivkit("backend", "score", run / "model.npz", vectors, tmp_path / "trials", tmp_path / "scores")
-    llr = Verifier.load(run / "model.npz").verify([audio / "speaker000" / ids[0]], audio / "speaker000" / ids[5])
+    model = Verifier.load(run / "model.npz")
+    expected = model if suffix == "npz" else replace(model, calibration=None)
+    finding = expected.compare([audio / "speaker000" / ids[0]], audio / "speaker000" / ids[5])
     score = float((tmp_path / "scores").read_text().split()[2])
-    assert ("no quality measures" in result.out) == (suffix != "npz")
-    assert score == pytest.approx(llr, abs=1e-3) if suffix == "npz" else 0 < score < llr
+    assert ("plain scores and not likelihood ratios" in result.out) == (suffix != "npz")
+    assert score == pytest.approx(finding.score, abs=1e-3)
+    assert score > 0
 
 
 def test_the_same_speech_saved_in_other_ways_gives_nearly_the_same_ivector(run, audio, tmp_path):
@@ -109,13 +113,13 @@ def test_verify_names_audio_that_it_cannot_judge(run, audio, ivkit, tmp_path, se
 def test_damaged_models_give_only_named_errors(run, audio, tmp_path):
     arrays, rng = read_arrays(run / "model.npz", "model"), random.Random(0)
     harms = [lambda a: a.ravel()[:1], lambda a: np.array("text"), lambda a: a[None], lambda a: np.full(a.shape, np.nan)]
-    recording, refused = audio / "speaker001/session00/00.wav", 0
+    known, test, refused = audio / "speaker001/session00/00.wav", audio / "speaker001/session01/00.wav", 0
     for name in arrays:
         for harm in (None, *rng.sample(harms, 2)):
             rest = {key: array for key, array in arrays.items() if key != name}
             write_arrays(tmp_path / "model.npz", "model", rest | ({name: harm(arrays[name])} if harm else {}))
             try:
-                assert np.isfinite(Verifier.load(tmp_path / "model.npz").verify([recording], recording))
+                assert np.isfinite(Verifier.load(tmp_path / "model.npz").verify([known], test))
             except InputError:
                 refused += 1
     assert refused > len(arrays)

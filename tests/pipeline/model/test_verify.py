@@ -94,7 +94,9 @@ def test_one_recording_counts_once_under_any_name_format_level_or_trimming(model
     finding = model.compare([trimmed, files[0], *others, samples], files[1])
     assert finding.score == pytest.approx(model.verify(files[:1], files[1]), abs=1e-3)
     assert "4 of the 5 were left out" in finding.cautions[-1]
-    assert "also an enrolment recording" in model.compare([files[0]], others[1]).cautions[-1]
+    itself = model.compare([files[0]], others[1])
+    assert (itself.score, itself.support) == (0, 0)
+    assert "also the enrolment recording" in itself.cautions[-1]
 
 
 def test_the_test_recording_is_left_out_of_an_enrolment_that_has_others(model, files):

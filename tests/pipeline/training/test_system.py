@@ -9,7 +9,7 @@ import pytest
 
 from ivkit.pipeline import Experiment, Folder, Settings, System, Verifier, calibrate, prepare, systems_by_sex
 from ivkit.pipeline.corpora import Speed, concat, derive, read_corpus, with_protocol, with_role, write_synthetic_corpus
-from ivkit.pipeline.training import fitting, sizes
+from ivkit.pipeline.training import fitting, held_out, sizes
 from ivkit.recipes.baseline import baseline
 from ivkit.recipes.tuned import tuned
 
@@ -73,7 +73,7 @@ def test_no_fold_has_heard_the_speakers_that_it_scores_even_as_copies(start, cor
     system, heard, scored = System(start(), table), [], []
     prepare(system)
     system.scorer()
-    scorer, of = System.scorer, fitting.HeldOut.of
+    scorer, trials_of = System.scorer, held_out._trials
 
     def scorer_of_a_fold(fold, training=None, **changes):
         if fold is not system:
@@ -82,12 +82,12 @@ def test_no_fold_has_heard_the_speakers_that_it_scores_even_as_copies(start, cor
             assert fold.fingerprint != system.fingerprint
         return scorer(fold, training, **changes)
 
-    def held_out(*arguments, speakers, **options):
-        scored.append({*speakers[0], *speakers[1]})
-        return of(*arguments, speakers=speakers, **options)
+    def trials_of_a_fold(blind, *arguments):
+        scored.append(set(blind.rows["speaker"]))
+        return trials_of(blind, *arguments)
 
     monkeypatch.setattr(System, "scorer", scorer_of_a_fold)
-    monkeypatch.setattr(fitting.HeldOut, "of", held_out)
+    monkeypatch.setattr(held_out, "_trials", trials_of_a_fold)
     calibrate(system)
     assert set().union(*scored) == set(training["speaker"])
     assert all(known and not known & tested for known, tested in zip(heard, scored, strict=True))
