@@ -3,7 +3,7 @@ use_directory_urls: false # So that the site also works from a folder, without a
 exclude_docs: |
   *.py
   __pycache__/
-hooks: [docs/exports.py]
+hooks: [docs/exports.py, docs/outside.py]
 validation: {omitted_files: warn, anchors: warn}
 
 theme:
@@ -37,19 +37,14 @@ nav:
       - index.md
       - tutorial.md
       - own-audio.md
-      - own-embeddings.md
-      - pretrained.md
-      - gallery.md
       - trust.md
-      - coming-from-kaldi.md
+      - pretrained.md
+      - own-embeddings.md
   - Experiments:
       - runs.md
       - settings.md
-      - tuned.md
       - evaluation.md
-      - calibration.md
-      - compare.md
-      - gpu.md
+      - noise.md
       - extending.md
   - The papers:
       - rajan2014.md
@@ -58,17 +53,10 @@ nav:
   - Files:
       - audio.md
       - corpora.md
-      - list-formats.md
-      - vector-formats.md
-  - Methods:
-      - speech.md
-      - front-end.md
-      - noise.md
-      - copies.md
-      - ivectors.md
-      - back-end.md
+      - formats.md
   - Reference:
       - glossary.md
+      - methods.md
       - api.md
-      - performance.md
+      - benchmarks.md
       - architecture.md

@@ -1,4 +1,4 @@
-"""Print the table of docs/tuned.md: the EER of `tuned` with one part taken away at a time.
+"""Print the EER of `tuned` with one part taken away at a time.
 
 usage: python benchmarks/ablation.py CORE CHANNEL BABBLE EXP_DIR SPEAKERS.TXT
 

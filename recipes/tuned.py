@@ -1,6 +1,6 @@
 """Fewer errors than the baseline with short utterances and few speakers: `ivkit run tuned --data PATH`.
 
-The settings were chosen on LibriSpeech's test-clean speakers. docs/tuned.md shows what each part gains.
+The settings were chosen on LibriSpeech's test-clean speakers. benchmarks/ablation.py measures what each part gains.
 """
 
 from dataclasses import replace

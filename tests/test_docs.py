@@ -21,6 +21,7 @@ from ivkit.pipeline.corpora import read_corpus, sources, with_protocol, with_rol
 
 DOCS = ROOT / "docs"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
+BENCHMARKS = ROOT / "benchmarks/README.md"
 CHECKED_BELOW = ("README.md", "extending.md", "runs.md")
 
 
@@ -41,7 +42,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, BENCHMARKS], ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_to_files_and_headings(page):
     links = re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose(page))
     links = [(page.parent / name if name else page, anchor) for name, anchor in links]
@@ -56,7 +57,7 @@ def test_every_page_is_listed(index):
 
 def test_every_setting_is_described():
     text = (DOCS / "settings.md").read_text(encoding="utf-8")
-    assert [name for name in Settings().flat() if f"`{name}`" not in text and not name.startswith("features.")] == []
+    assert [name for name in Settings().flat() if f"`{name.removeprefix('features.')}`" not in text] == []
 
 
 def test_every_name_in_the_api_reference_exists_and_has_a_docstring():
