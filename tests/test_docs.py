@@ -170,7 +170,7 @@ def test_own_frame_function_gives_the_features_of_a_run_and_of_its_model(page):
     name, path = run.utterances["id", "path"].row(0)
     np.testing.assert_allclose(run.features([name])[0], page.loud_bands(read_audio(path, sample_rate=8000)), atol=1e-3)
     enroll, test, score = first_trial(run, "exp/bands")
-    assert page.bands_model.verify(enroll, test) == pytest.approx(score, abs=1e-2)
+    assert page.bands_model.compare(enroll, test).score == pytest.approx(score, abs=1e-2)
 
 
 def test_own_embedder_gives_the_vectors_of_a_run_and_of_its_model(page):
@@ -179,7 +179,7 @@ def test_own_embedder_gives_the_vectors_of_a_run_and_of_its_model(page):
     expected = FilterBanks(sample_rate=8000, bands=12).extract(read_audio(path, sample_rate=8000)).mean(axis=0)
     np.testing.assert_allclose(run.vectors([name])[0], expected, rtol=1e-5)
     enroll, test, score = first_trial(run, "exp/spectrum")
-    assert page.spectrum_model.verify(enroll, test) == pytest.approx(score, abs=1e-2)
+    assert page.spectrum_model.compare(enroll, test).score == pytest.approx(score, abs=1e-2)
     with pytest.raises(InputError, match="needs 'average-spectrum'"):
         Verifier.load("exp/spectrum/model.npz")
 
