@@ -30,6 +30,12 @@ def column(path):
     return np.loadtxt(path, usecols=2)
 
 
+def assert_trained_alike(scores, stored):
+    """Training in float32 rounds otherwise on other processors and libraries, which shows most in the large scores."""
+    np.testing.assert_allclose(scores, stored, rtol=3e-4, atol=1e-3)
+    assert np.abs(scores - stored).mean() < 3e-4
+
+
 def similarities(model, work):
     """What `write.llrs` gives, with each recording embedded once."""
     embedded = model.embed(write.recordings(work))
@@ -91,7 +97,7 @@ def test_todays_training_gives_the_stored_scores_through_the_stored_calibration(
     old = Verifier.load(HERE / f"{name}.npz").calibration
     monkeypatch.setattr("ivkit.recipes.baseline.calibrate", lambda system: old)
     write.run(name, work / "voices.csv", work / "exp")
-    np.testing.assert_allclose(column(work / "exp/scores.txt"), np.load(HERE / "scores.npz")[name], atol=1e-3)
+    assert_trained_alike(column(work / "exp/scores.txt"), np.load(HERE / "scores.npz")[name])
     if name == "baseline":
         stored, results = json.loads((HERE / "results.json").read_text()), FinishedRun(work / "exp").results
         assert stored.keys() <= results.keys()
@@ -111,4 +117,4 @@ def test_todays_demo_gives_the_stored_scores_up_to_its_calibration(tmp_path, mon
     monkeypatch.setattr("ivkit.pipeline.training.single.calibrate", lambda system: None)
     write.run("demo", None, tmp_path)
     raw, stored = column(tmp_path / "scores.txt"), np.load(HERE / "scores.npz")["demo"]
-    np.testing.assert_allclose(np.polyval(np.polyfit(raw, stored, 1), raw), stored, atol=1e-3)
+    assert_trained_alike(np.polyval(np.polyfit(raw, stored, 1), raw), stored)
