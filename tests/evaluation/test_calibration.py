@@ -24,7 +24,7 @@ def test_fusion_equals_weighted_logistic_regression():
     llrs, labels = true_llrs(0, 3000)
     scores = llrs[:, None] * [1, 0.1, 5] + np.random.default_rng(1).normal(3, 2, (len(llrs), 3))
     weights = len(labels) * np.where(labels, 0.1 / labels.sum(), 0.9 / (~labels).sum())
-    peer = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10).fit(scores, labels, weights)
+    peer = LogisticRegression(alpha=1e-12, solver="newton-cholesky", tol=1e-10).fit(scores, labels, weights)
     ours = Calibration(0.1).fit(scores, labels).transform(scores)
     np.testing.assert_allclose(ours, peer.decision_function(scores) - np.log(0.1 / 0.9), atol=1e-5)
 

@@ -40,7 +40,7 @@ def test_without_a_penalty_it_is_logistic_regression_with_products():
     weights = np.random.default_rng(0).uniform(0, 2, len(scores))
     terms = np.column_stack([scores, measures, scores[:, None] * measures])
     balanced = 1e4 * weights * np.where(labels, 0.1 / (weights @ labels), 0.9 / (weights @ ~labels))
-    peer = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-10).fit(terms, labels, balanced)
+    peer = LogisticRegression(alpha=1e-12, solver="newton-cholesky", tol=1e-10).fit(terms, labels, balanced)
     ours = QualityCalibration(0.1, 0).fit(scores, labels, measures, weights).transform(scores, measures)
     np.testing.assert_allclose(ours, peer.decision_function(terms) - np.log(0.1 / 0.9), atol=1e-5)
 
