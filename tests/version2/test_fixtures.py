@@ -134,12 +134,28 @@ def test_enrolling_upgrades_a_gallery_and_keeps_everybody(gallery, baseline, pat
     assert user_version(gallery.path) == FORMAT_VERSION > user_version(HERE / "gallery.db")
 
 
-def test_a_gallery_knows_its_own_recordings_without_their_signatures(gallery, baseline, paths):
+def test_enrolling_a_gallerys_own_recordings_again_adds_nothing(gallery, baseline, paths):
     assert gallery.enroll(baseline, "Ann", paths[:3]) == 1
+    assert gallery.speakers() == PEOPLE | {"Ann": 3}
+
+
+def test_a_gallery_knows_its_own_recordings_without_their_signatures(gallery, baseline, paths):
     (answer,) = gallery.identify(baseline, paths[3:4])
     zoe = next(each.llr for each in answer.candidates if each.speaker == "Zoë")
     assert zoe == pytest.approx(baseline.verify(paths[4:5], paths[3]), abs=1e-3)
     assert any("very recording is enrolled as 'Zoë'" in caution for caution in answer.cautions)
+
+
+@pytest.mark.parametrize("damage", ["cut off", "a damaged vector"])
+def test_a_damaged_gallery_is_refused_though_it_has_no_checksums(damage, gallery, baseline, paths):
+    if damage == "cut off":
+        gallery.path.write_bytes(gallery.path.read_bytes()[:-500])
+    else:
+        with closing(sqlite3.connect(gallery.path)) as database, database:
+            (numbers,) = database.execute("SELECT numbers FROM recordings WHERE rowid = 1").fetchone()
+            database.execute("UPDATE recordings SET numbers = ? WHERE rowid = 1", [bytes(16) + numbers[16:]])
+    with pytest.raises(InputError, match="damaged"):
+        gallery.identify(baseline, paths[2:3])
 
 
 def test_removing_upgrades_a_gallery_and_keeps_everybody_else(gallery, baseline, paths):

@@ -37,8 +37,16 @@ def bands_less_their_means(samples):
     return frames - frames.mean(axis=0) / 2
 
 
+def bands_of_the_first_seconds(samples):
+    return bands(samples[: 4 * 8000])
+
+
 def fewer_bands(samples):
     return bands(samples)[:, 1:]
+
+
+def length(differences):
+    return np.linalg.norm(differences, axis=1)
 
 
 def frame_function(function):
@@ -49,12 +57,12 @@ def vector_function(function):
     return VectorFunction("spectrum", lambda samples: function(samples).mean(axis=0), sample_rate=8000)
 
 
-def scorer_class(distance):
+def scorer_class(distance, combine=np.mean):
     class Distance(Scorer):
         kind = "distance"
 
         def score(self, enrolled, tests, pairs):
-            models = np.stack([vectors.mean(axis=0) for vectors in enrolled.vectors])
+            models = np.stack([combine(vectors, axis=0) for vectors in enrolled.vectors])
             return -distance(models[pairs[0]] - tests.vectors[pairs[1]])
 
     return Distance
@@ -63,7 +71,7 @@ def scorer_class(distance):
 ORIGINALS = {
     "frames": frame_function(bands),
     "vector": vector_function(bands),
-    "scorer": scorer_class(lambda differences: np.linalg.norm(differences, axis=1)),
+    "scorer": scorer_class(length),
 }
 REWORDED = {
     "frames": frame_function(bands_reworded),
@@ -77,6 +85,8 @@ CHANGED = [
     pytest.param("vector", vector_function(bands_less_their_means), id="another vector"),
     pytest.param("vector", vector_function(fewer_bands), id="a shorter vector"),
     pytest.param("scorer", scorer_class(lambda differences: np.abs(differences).sum(axis=1)), id="another distance"),
+    pytest.param("frames", frame_function(bands_of_the_first_seconds), id="other frames of long recordings"),
+    pytest.param("scorer", scorer_class(length, np.sum), id="another rule for several recordings"),
 ]
 
 

@@ -11,9 +11,9 @@ import pytest
 import soundfile
 
 from ivkit.errors import InputError
-from ivkit.features import read_audio, resample, synthesize_hvac, synthesize_tones
+from ivkit.features import limit_band, read_audio, resample, synthesize_hvac, synthesize_tones
 from ivkit.pipeline import Extractor, Gallery, Intake, Verifier
-from ivkit.pipeline.formats.vectors import read_vectors
+from ivkit.pipeline.formats.vectors import Vectors, read_vectors, write_vectors
 
 RATE = 8000
 NOISES = {
@@ -125,6 +125,22 @@ def test_python_warns_of_vectors_without_measures_and_a_gallery_refuses_them(mod
         people.identify(model, bare)
 
 
+def test_a_gallery_enrols_no_vectors_without_measures(model, files, tmp_path):
+    """It would later take their plain scores for likelihood ratios, and make probabilities of them."""
+    with pytest.raises(InputError, match="lack their quality measures"):
+        Gallery(tmp_path / "people.db").add(model, ["Ann"], replace(model.embed(files[:1]), measures={}))
+
+
+@pytest.mark.parametrize("lacking", ["levels", "spectrum", "0/shares"])
+def test_vectors_with_only_some_measures_get_no_ratios(lacking, ivkit, model_file, model, files, tmp_path):
+    embedded, (vectors, trials) = model.embed(files[:2]), (tmp_path / name for name in ("vectors.npz", "trials.txt"))
+    measures = {name: values for name, values in embedded.measures.items() if name != lacking}
+    write_vectors(vectors, Vectors(["a", "b"], embedded.vectors, model.fingerprint, measures))
+    trials.write_text("a b\n")
+    result = ivkit("backend", "score", model_file, vectors, trials, tmp_path / "scores.txt")
+    assert "measures" in result.err if result.status else "not likelihood ratios" in result.out
+
+
 def test_verify_gives_neither_a_ratio_nor_a_decision_for_one_recording_on_both_sides(copy, ivkit, model_file, files):
     command = ["verify", model_file, "--enroll", files[0], "--test"]
     assert "decision: same speaker" in ivkit(*command, files[1]).out
@@ -151,6 +167,14 @@ def test_a_recording_on_both_sides_gets_no_ratio_among_thousands_of_trials(model
     embedded = model.embed(sorted(strangers.rglob("*.wav")))
     llrs = model.score(model.enroll(embedded, [1] * len(embedded)), embedded)
     np.testing.assert_array_equal(llrs == 0, np.eye(len(embedded)))
+
+
+def test_a_degraded_copy_gets_the_same_answer_however_many_trials_are_scored(model, strangers):
+    originals = [read_audio(path, sample_rate=RATE) for path in sorted(strangers.rglob("*.wav"))]
+    enrolled = model.enroll(model.embed(originals), [1] * len(originals))
+    copies, own = model.embed([limit_band(each, RATE, 400, 2200) for each in originals]), np.arange(len(originals))
+    np.testing.assert_array_equal(model.score(enrolled, copies, (own, own)), 0)
+    np.testing.assert_array_equal(np.diag(model.score(enrolled, copies)), 0)
 
 
 def test_enroll_counts_a_copy_once(copy, ivkit, model_file, people, tmp_path):
