@@ -51,7 +51,9 @@ def find_subspace(moments: Moments, stage: str, notes: list[str]) -> SpeakerSubs
     scatter = moments.scatter - between
 
     pseudo_count, cause = VECTORS_PER_DIM * dim - freedom, f"{count} vectors of {len(counts)} speakers are few"
-    if pseudo_count < SINGULAR_SHARE * count and not is_positive_definite(scatter - 1e-9 * (scatter + between)):
+    # The diagonal's part is for directions in which the vectors do not vary at all, where rounding would decide.
+    least = 1e-9 * moments.scatter + 1e-12 * np.diag(np.diag(moments.scatter))
+    if pseudo_count < SINGULAR_SHARE * count and not is_positive_definite(scatter - least):
         pseudo_count, cause = SINGULAR_SHARE * count, "no speaker varies in some directions"
     pseudo_count = max(pseudo_count, 0)
     if pseudo_count:
