@@ -145,13 +145,13 @@ def _with_libsndfile(file: BinaryIO, name: str, head: bytes) -> SoundFile | None
 
 
 def _with_ffmpeg(file: BinaryIO, name: str, head: bytes) -> _Decoded:
-    import av
+    import av.error  # pyright: ignore[reportMissingModuleSource]
 
     frames = mp3_frames(file, head)
     file.seek(0)
     try:
         container = av.open(file, "r", container_options={"format_whitelist": DEMUXERS, "protocol_whitelist": "none"})
-    except (av.FFmpegError, OSError, ValueError) as error:
+    except (av.error.FFmpegError, OSError, ValueError) as error:
         cause = "cut off or damaged" if head[4:8] == b"ftyp" else "damaged, or not audio in a known format"
         raise InputError(f"{name}: {cause}. Copy it again, or convert it to WAV or FLAC.") from error
     with container:
@@ -169,7 +169,7 @@ def _with_ffmpeg(file: BinaryIO, name: str, head: bytes) -> _Decoded:
             return _at_recorded_rate(decoded, tracks[0])
         except InputError:
             raise
-        except (av.FFmpegError, OSError, ValueError) as error:
+        except (av.error.FFmpegError, OSError, ValueError) as error:
             raise InputError(f"{name}: cut off or damaged. Copy it again.") from error
 
 
@@ -221,7 +221,7 @@ def _read_track(
 
 def _decode_packet(packet: av.Packet, track: av.AudioStream) -> list[av.AudioFrame] | None:
     """The frames of a packet, or None for mere zeros: padding if the audio has ended, and otherwise a hole."""
-    import av
+    import av.error  # pyright: ignore[reportMissingModuleSource]
 
     content = bytes(packet)
     zeros = not content.strip(b"\0")
@@ -229,7 +229,7 @@ def _decode_packet(packet: av.Packet, track: av.AudioStream) -> list[av.AudioFra
         return None
     try:
         return track.decode(packet)
-    except av.InvalidDataError:
+    except av.error.InvalidDataError:
         if zeros:
             return None
         if content.lstrip(b"\0").startswith(TAGS):  # Between or after MPEG frames.
