@@ -7,7 +7,7 @@ import polars as pl
 
 from ...errors import InputError
 from ..formats.quoting import examples
-from .table import among
+from .table import among, has_role
 
 
 @dataclass
@@ -37,14 +37,20 @@ class Corpus:
     has_sessions: bool
 
 
+def without_training_copies(table: pl.DataFrame) -> pl.DataFrame:
+    """The rows that a user misses if they are skipped: not those that were derived from others only to train on."""
+    return table.filter(~among("source", table["id"]).fill_null(False) | has_role("enroll", "test"))
+
+
 def drop_utterances(corpus: Corpus, ids: Iterable[str]) -> Corpus:
     """The corpus without the utterances `ids`, their derived copies, and the models and trials that need them."""
     ids = set(ids)
     unwanted = among("id", ids) | among("source", ids).fill_null(False)
     dropped = corpus.utterances.filter(unwanted)["id"]
-    if dropped.is_empty():
-        return corpus
-    note = f"Skipped {len(dropped):,} of {corpus.utterances.height:,} utterances ({examples(dropped)})"
+    counted = without_training_copies(corpus.utterances)
+    if (named := counted.filter(unwanted)["id"]).is_empty():
+        return replace(corpus, utterances=corpus.utterances.filter(~unwanted))
+    note = f"Skipped {len(named):,} of {counted.height:,} utterances ({examples(named)})"
     protocol = corpus.protocol
     if protocol:
         gone = set(dropped)

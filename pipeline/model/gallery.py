@@ -67,7 +67,8 @@ class Gallery:
     def speakers(self) -> dict[str, int]:
         """The number of recordings of each enrolled speaker, in the order of their names."""
         with transaction(self.path, "read") as database:
-            return dict(database.execute("SELECT speaker, count(*) FROM recordings GROUP BY speaker ORDER BY speaker"))
+            blocks = rows.read_people(database)
+            return dict(sorted(pair for names, sizes, _ in blocks for pair in zip(names, sizes, strict=True)))
 
     def enroll(self, verifier: Verifier, speaker: str, audio: Sequence[Audio], *, side: int | None = None) -> int:
         """Add a speaker, or more recordings of one. Returns how many of the recordings were new."""
@@ -80,20 +81,23 @@ class Gallery:
         if len(speakers) != len(embedded):
             raise InputError(f"there are {len(speakers)} names for {len(embedded)} recordings. Give one for each.")
         _require_vectors(verifier)
+        _require_measures(embedded)
         places: dict[str, list[int]] = {}
         for place, speaker in enumerate(speakers):
             places.setdefault(clean_name(speaker), []).append(place)
-        added = dict.fromkeys(places, 0)
+        added, names = dict.fromkeys(places, 0), []
         with transaction(self.path, "create") as database:
             layout, current = self._check(database, verifier, rows.layout_of(embedded))
             for name, own in places.items():
                 known, _ = rows.read_members(database, [name], layout)
                 both = Embedded.concat([known, embedded[own]])
-                for row in distinct(both):
-                    if row >= len(known):
+                kept = distinct(both)
+                added[name] = max(0, len(kept) - len(distinct(known)))
+                if kept != list(range(len(known))):  # A longer copy takes the place of the enrolled one.
+                    database.execute("DELETE FROM recordings WHERE speaker = ?", (name,))
+                    for row in kept:
                         rows.insert_recording(database, name, both, row)
-                        added[name] += 1
-            names = [name for name, count in added.items() if count]
+                    names.append(name)
             if not current:  # The first enrolment, or the first with another back end for the same vectors.
                 names = [name for (name,) in database.execute("SELECT DISTINCT speaker FROM recordings")]
                 rows.write_maker(database, rows.Maker(verifier.fingerprint, layout, verifier.scorer.directions_digest))
@@ -137,8 +141,7 @@ class Gallery:
             )
         self.check(verifier, identifying=True)
         tests = audio if isinstance(audio, Embedded) else verifier.embed(audio, side=side)
-        if not tests.measures:
-            raise InputError("these vectors lack their quality measures, so they give no probabilities. Use `embed`.")
+        _require_measures(tests)
         answers = []
         for block in _blocks(iter(range(len(tests))), TESTS_AT_A_TIME):
             with transaction(self.path, "read") as database:
@@ -239,6 +242,11 @@ def _require_vectors(verifier: Verifier) -> None:
             "this model scores from the enrolment audio (GMM-UBM, or the rule pooled-session), and a gallery holds "
             "only vectors. Train one with plda.scorer=plda and another rule."
         )
+
+
+def _require_measures(embedded: Embedded) -> None:
+    if not embedded.measures:
+        raise InputError("these vectors lack their quality measures, so they give no probabilities. Use `embed`.")
 
 
 def _blocks(items: Iterator, size: int) -> Iterator[list]:

@@ -20,6 +20,7 @@ from .extractor import Extractor
 from .scorers import Enrolled, Scorer
 from .supplied import Supplied
 
+PROBE_S = 8  # Longer than the usual windows and crops, so that a change to one shows.
 OTHER_CODE = (
     "it was made with other code than the functions or classes that you passed. Pass the very ones that the recipe "
     "used, or train the model again."
@@ -36,7 +37,9 @@ def record(extractor: Extractor, scorer: Scorer) -> dict[str, np.ndarray]:
         return {}
     state, rate = {"code": np.array(_code(extractor, scorer))}, extractor.intake.sample_rate
     with suppress(InputError):  # The model may take only frame features.
-        voices = [features.synthesize_utterance(speaker, 0, 0, seconds=2, sample_rate=rate) for speaker in range(2)]
+        voices = [
+            features.synthesize_utterance(speaker, 0, 0, seconds=PROBE_S, sample_rate=rate) for speaker in range(2)
+        ]
         probe = np.array(voices, np.float16)
         state |= {"probe": probe, **_answers(extractor, scorer, probe)}
     return state
@@ -77,14 +80,14 @@ def _code(extractor: Extractor, scorer: Scorer) -> str:
 
 
 def _answers(extractor: Extractor, scorer: Scorer, probe: np.ndarray) -> dict[str, np.ndarray]:
-    """The vectors of the probe's (2, samples) recordings, and the score of one against the other."""
-    rate, first = extractor.intake.sample_rate, np.zeros(1, np.intp)
+    """The vectors of the probe's (2, samples) recordings, and the second's score against the first, and both."""
+    rate, pairs = extractor.intake.sample_rate, (np.arange(2), np.zeros(2, np.intp))
     recordings = [extractor.open(Supplied(samples.astype(np.float32), rate)) for samples in probe]
     for embedder in extractor.embedders:
         embedder.prepare(recordings[0])
     embedded: Embedded = extractor.embed(recordings)
-    enrolled = Enrolled(embedded[[0]], first + 1, embedded.vectors[:1] if scorer.pools else None)
-    return {"vectors": embedded.vectors, "score": scorer.score(enrolled, embedded[[1]], (first, first))}
+    enrolled = Enrolled(embedded[[0, 0, 1]], np.array([1, 2]), embedded.vectors if scorer.pools else None)
+    return {"vectors": embedded.vectors, "score": scorer.score(enrolled, embedded[[1]], pairs)}
 
 
 def _differ(found: np.ndarray, expected: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ...errors import InputError
 from ...evaluation.calibration import stored
 from ...evaluation.familiarity import Familiarity
 from ...plda.enrollment import starts_of
@@ -93,12 +94,15 @@ class Reference:
 
     def distances(self, measures: Measures) -> dict[str, np.ndarray]:
         """Each recording's distance in each aspect that was measured; 0 where it could not be."""
-        groups, seconds = aspects(measures, self.longest_s), measures.seconds
-        return {
-            name: np.nan_to_num(usual.distances(groups[aspect], seconds))
-            for name, usual in self.usual.items()
-            if (aspect := name.partition("/")[2]) in groups
-        }
+        try:
+            groups, seconds = aspects(measures, self.longest_s), measures.seconds
+            return {
+                name: np.nan_to_num(usual.distances(groups[aspect], seconds))
+                for name, usual in self.usual.items()
+                if (aspect := name.partition("/")[2]) in groups or aspect != "voicing"  # Format version 2 lacks that.
+            }
+        except KeyError, ValueError:
+            raise InputError("the vectors' quality measures do not fit this model. Extract them again.") from None
 
     def describe(self, measures: Measures, sizes: np.ndarray | None = None) -> Sides:
         """The sides that consecutive runs of `sizes` recordings make; by default each recording is one."""

@@ -23,7 +23,7 @@ from .supplied import Audio, Supplied
 from .version1 import CountMap
 
 ALL_CHECKED = 1000
-"""Among more trials than this, only those that favour the same speaker are checked for a recording on both sides."""
+"""Among more trials than this, a recording on both sides is sought in each test's best trial and in positive LLRs."""
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -189,7 +189,10 @@ class Verifier:
 
     def _without_copies(self, found: Assessment, enrolled: Enrolled, tests: Embedded, pairs: Pairs) -> Assessment:
         """A test that its model was enrolled on is scored against the model's other recordings, or gets no ratio."""
-        suspects = np.flatnonzero((found.scores > 0) | (len(found.scores) <= ALL_CHECKED))
+        best = np.full(len(tests), -np.inf)
+        np.maximum.at(best, pairs[1], found.scores)
+        leading = (found.scores == best[pairs[1]]) & (found.scores != 0)
+        suspects = np.flatnonzero((found.scores > 0) | leading | (len(found.scores) <= ALL_CHECKED))
         members, models, again, rests = enrolled.members, enrolled.rows, [], []
         for trial, model, test in zip(suspects.tolist(), *(side[suspects].tolist() for side in pairs), strict=True):
             rest = [row for row in models[model] if not is_copy(members, row, tests, test)]

@@ -11,6 +11,7 @@ import polars as pl
 from ...errors import InputError
 from ...evaluation import Metrics, link_speakers
 from ..corpora import Corpus, Protocol, among, drop_utterances, overlap_notes, with_protocol, with_role, write_manifest
+from ..corpora.corpus import without_training_copies
 from ..formats.scores import write_scores
 from ..formats.trials import write_trials
 from ..model.copies import find_copies
@@ -55,6 +56,7 @@ def trainable(experiment: Experiment, corpus: Corpus) -> Corpus:
 
 def report_system(system: System, corpus: Corpus, model: Verifier, *, title: str) -> Metrics:
     """Score the corpus's trials with `model`, and write it, the scores, the lists and the report."""
+    skipped = without_training_copies(corpus.utterances).filter(among("id", system.skipped)).height
     experiment, corpus = system.experiment, drop_utterances(corpus, system.skipped)
     protocol, table, cautions = corpus.protocol, corpus.utterances, list(model.cautions)
     assert protocol is not None
@@ -71,7 +73,7 @@ def report_system(system: System, corpus: Corpus, model: Verifier, *, title: str
             experiment.note(note)
         replace(model, cautions=cautions).save(experiment.output("model.npz"))
         _write_lists(experiment, system.training.table.filter(among("id", table["id"])), protocol, scores)
-        return _write_results(system, protocol, scores, title)
+        return _write_results(system, protocol, scores, title, skipped)
 
 
 def _require_trainable(plda: PldaSettings, training: pl.DataFrame) -> None:
@@ -105,7 +107,7 @@ def _write_lists(experiment: Experiment, table: pl.DataFrame, protocol: Protocol
     write_scores(experiment.output("scores.txt"), protocol.trials.with_columns(score=scores))
 
 
-def _write_results(system: System, protocol: Protocol, scores: np.ndarray, title: str) -> Metrics:
+def _write_results(system: System, protocol: Protocol, scores: np.ndarray, title: str, skipped: int) -> Metrics:
     experiment, settings, trials = system.experiment, system.settings, system.scored(protocol, scores)
     subsets = {}
     tests = protocol.trials.select(id=pl.col("test").cast(pl.String)).join(
@@ -124,7 +126,7 @@ def _write_results(system: System, protocol: Protocol, scores: np.ndarray, title
     report.add_score_plots(trials, subsets.items())
     experiment.write_report(report, settings)
     conditions = {name: results[name].as_dict() for name in subsets}
-    facts = {"conditions": conditions, "notes": experiment.notes, "skipped_utterances": len(system.skipped)}
+    facts = {"conditions": conditions, "notes": experiment.notes, "skipped_utterances": skipped}
     facts |= {"seconds": experiment.seconds, "settings": settings.flat()}
     text = json.dumps({"format": 1, **results["all"].as_dict(), **facts}, indent=2)
     experiment.output("results.json").write_text(text + "\n")
