@@ -11,8 +11,8 @@ from ...evaluation.quality import QualityCalibration
 from ..formats.archive import nest, unnest
 from .reference import VERSION2_LONGEST_S, Sides
 
-FAMILIAR = 2.0
-"""The distance at which a recording stops being like the reference speech. The blend spans half a unit either side."""
+FAMILIAR, BLEND = 2.0, 1.0
+"""The distance at which a recording stops being like the reference speech, and the width of the blend around it."""
 
 KNEE_QUANTILE = 0.8
 
@@ -89,7 +89,7 @@ class ScoreMap:
 
     def transform(self, trials: Scored) -> np.ndarray:
         """The (trials,) LLRs."""
-        strange = np.clip((trials.known.unusual + trials.questioned.unusual) / 2 - FAMILIAR + 0.5, 0, 1)
+        strange = np.clip(((trials.known.unusual + trials.questioned.unusual) / 2 - FAMILIAR) / BLEND + 0.5, 0, 1)
         familiar = self.familiar.transform(_bent(trials.scores, self.knee), trials.lengths(summed=self.summed))
         cautious = self.cautiously(trials)
         # Probabilities are averaged, not LLRs, so a little doubt about the bold map takes much from a strong claim.

@@ -16,8 +16,9 @@ from ..model.embedded import Embedded
 from ..model.files import bare_network
 from ..model.hub import names_network
 from ..model.reference import Reference
+from ..model.score_map import BLEND, FAMILIAR
 from ..model.verifier import Verifier
-from .fitting import fit_calibration
+from .fitting import Earlier, fit_calibration
 from .folds import bounded_rows, has_cross_session_targets
 from .held_out import Blind, held_out_trials
 from .networks import lowest_rate
@@ -94,8 +95,8 @@ def adapt(
         seed=seed,
     )
     adapted, usual = population.adapted(np.ones(table.height, bool))
-    basis, earlier = _basis(table, reference, known, questioned), population.earlier
-    calibration = trials and fit_calibration(trials, usual, basis, adapted=True, earlier=earlier and earlier.mapping)
+    basis = _basis(table, reference, known, questioned)
+    calibration = trials and fit_calibration(trials, usual, basis, adapted=True, earlier=population.earlier_map())
     if calibration is None or cllr(calibration.validation, calibration.labels) > MAX_CLLR:
         raise InputError(
             f"{reference}: the model tells these speakers apart too badly to support any likelihood ratio. "
@@ -123,6 +124,12 @@ class _Population:
         """What the model knew, if it is worth keeping."""
         calibration = self.model.guarded
         return calibration if calibration and calibration.simulated else None
+
+    def earlier_map(self) -> Earlier | None:
+        if not self.earlier:
+            return None
+        distances = self.earlier.reference.describe(self.embedded.measures).unusual
+        return Earlier(self.earlier.mapping, bool(np.median(distances) < FAMILIAR + BLEND / 2))
 
     def adapted(self, rows: np.ndarray) -> tuple[Verifier, Reference]:
         """The uncalibrated model, and the usual measures, after hearing the rows in a mask."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ...evaluation import eer, elub_bounds
+from ...evaluation import cllr, eer, elub_bounds
 from ...ubm.threads import thread_map
 from ..model.calibration import GuardedCalibration, within
 from ..model.reference import Reference, Sides
@@ -23,53 +24,89 @@ MIN_BOUND = 0.1
 
 SCALES = np.linspace(0.2, 1, 17).tolist()
 
-MEASURE_PRICE, LEVEL_PRICE = 3.0, 0.1
-"""Over the number of speakers: the penalties for changing what an earlier map knew of the measures, and its level."""
+HOLD, FOLLOW = (100.0, 100.0), (3.0, 0.1)
+"""Over the number of speakers: two pairs of penalties for moving an earlier map's measures, and its level."""
+
+CHANCE_GAIN = 0.25
+"""Over the root of the number of speakers: the Cllr that following them gains by chance, as they are easy or hard."""
 
 Fit = Callable[[HeldOut, np.ndarray], ScoreMap]
 """From trials and their weights."""
 
 
-def fit_calibration(
-    trials: HeldOut, reference: Reference, basis: str, *, adapted: bool = False, earlier: ScoreMap | None = None
-) -> GuardedCalibration | None:
-    """None if the trials support no ratio in favour of one of the two answers.
+class Validated(NamedTuple):
+    """A map; the cross-validated LLRs of the way in which it was fitted, with their labels; and their safe scale."""
 
-    An `earlier` map changes only as far as the trials show that it must.
-    """
+    mapping: ScoreMap
+    llrs: np.ndarray
+    labels: np.ndarray
+    scale: float = 1.0
+
+
+class Earlier(NamedTuple):
+    """The map that a model already has, and whether the new speech is `familiar` to it."""
+
+    mapping: ScoreMap
+    familiar: bool
+
+
+def fit_calibration(
+    trials: HeldOut, reference: Reference, basis: str, *, adapted: bool = False, earlier: Earlier | None = None
+) -> GuardedCalibration | None:
+    """None if the trials support no ratio in favour of one of the two answers."""
     clean = trials.take(trials.kinds == CLEAN)
     if not has_both_classes(clean) or eer(clean.scores, clean.labels) >= 0.5:
         return None
-    fit = partial(fit_map, earlier=earlier, penalty=penalty_for(trials))
-    weights = weigh_by_harm(trials, fit(trials, balanced(trials)))
-    llrs, labels = cross_validate(trials, weights, fit)
-    if len(np.unique(labels)) < 2:
+    if not (found := from_earlier(trials, earlier) if earlier else afresh(trials)):
         return None
-    scale = 1.0 if earlier else safe_scale(llrs, labels)
+    mapping, llrs, labels, scale = found
     low, high = bounds(scale * llrs, labels, trials)
     if min(-low, high) < MIN_BOUND:
         return None
     validation = within(scale * llrs, low, high).astype(np.float32)
-    mapping = fit(trials, weights)
     return GuardedCalibration(reference, mapping, scale, (low, high), reach(trials), validation, labels, basis, adapted)
+
+
+def afresh(trials: HeldOut) -> Validated | None:
+    """A new map. The more speakers and conditions give target trials, the more the measures may say."""
+    targets = trials.take(trials.labels)
+    cases = len(np.unique(np.column_stack([targets.speakers[:, 0], targets.conditions]), axis=0))
+
+    def fit(part: HeldOut, weights: np.ndarray) -> ScoreMap:
+        return ScoreMap.fit(part.scored, part.labels, part.kinds == CLEAN, weights, 1 / cases)
+
+    found = validate(trials, fit)
+    return found and found._replace(scale=safe_scale(found.llrs, found.labels))
+
+
+def from_earlier(trials: HeldOut, earlier: Earlier) -> Validated | None:
+    """The earlier map, moved towards the trials.
+
+    On familiar speech it is held nearly as it is, unless following the speakers gains more than chance explains. On
+    other speech it always follows: the back end has moved too, and the map must learn what misleads it now.
+    """
+    speakers = len(np.unique(trials.speakers[trials.labels]))
+
+    def refit(penalties: tuple[float, float], part: HeldOut, weights: np.ndarray) -> ScoreMap:
+        measures, level = (each / speakers for each in penalties)
+        return earlier.mapping.refit(part.scored, part.labels, part.kinds == CLEAN, weights, measures, level)
+
+    followed = validate(trials, partial(refit, FOLLOW))
+    if followed and earlier.familiar and (held := validate(trials, partial(refit, HOLD))):
+        gain = cllr(held.llrs, held.labels) - cllr(followed.llrs, followed.labels)
+        return followed if gain > CHANCE_GAIN / np.sqrt(speakers) else held
+    return followed
+
+
+def validate(trials: HeldOut, fit: Fit) -> Validated | None:
+    """Weigh the trials, fit, and cross-validate; None if too few folds are left to judge with both classes."""
+    weights = weigh_by_harm(trials, fit(trials, balanced(trials)))
+    llrs, labels = cross_validate(trials, weights, fit)
+    return Validated(fit(trials, weights), llrs, labels) if len(np.unique(labels)) == 2 else None
 
 
 def has_both_classes(trials: HeldOut) -> bool:
     return len(np.unique(trials.labels[trials.kinds == CLEAN])) == 2
-
-
-def penalty_for(trials: HeldOut) -> float:
-    """The more speakers and conditions give target trials, the more the measures may say."""
-    targets = trials.take(trials.labels)
-    return 1 / len(np.unique(np.column_stack([targets.speakers[:, 0], targets.conditions]), axis=0))
-
-
-def fit_map(trials: HeldOut, weights: np.ndarray, *, earlier: ScoreMap | None, penalty: float) -> ScoreMap:
-    data = trials.scored, trials.labels, trials.kinds == CLEAN, weights
-    if earlier is None:
-        return ScoreMap.fit(*data, penalty)
-    speakers = len(np.unique(trials.speakers[trials.labels]))
-    return earlier.refit(*data, MEASURE_PRICE / speakers, LEVEL_PRICE / speakers)
 
 
 def balanced(trials: HeldOut, weights: np.ndarray | float = 1.0) -> np.ndarray:
