@@ -18,6 +18,9 @@ TRIALS_AT_A_TIME = 1 << 18
 FADE = 3.0
 """Over this further distance beyond the calibration's own recordings, an LLR fades to zero."""
 
+UNGUARDED_LIMIT = 2.5
+"""Without simulated conditions, a calibration gives no ratio for two sides that are both further out than this."""
+
 WEAK_RATIO = 3.0
 NARROW = (
     "The model's calibration supports only ratios from 1/{:.1f} to {:.1f}, so an LLR near 0 may only mean that it "
@@ -89,7 +92,10 @@ class GuardedCalibration:
 
     def _support(self, known: Sides, questioned: Sides) -> np.ndarray:
         distance, seconds = np.maximum(known.unseen, questioned.unseen), np.minimum(known.seconds, questioned.seconds)
-        return np.clip(1 - (distance - self.reach[0]) / FADE, 0, 1) * np.minimum(seconds / self.reach[1], 1)
+        support = np.clip(1 - (distance - self.reach[0]) / FADE, 0, 1) * np.minimum(seconds / self.reach[1], 1)
+        if not self.simulated:  # They may share a channel, and it has not learned how far that misleads.
+            support[np.minimum(known.unseen, questioned.unseen) > UNGUARDED_LIMIT] = 0
+        return support
 
     def state(self) -> dict[str, np.ndarray]:
         parts = {name: getattr(self, name).state() for name in ("reference", "mapping")}

@@ -19,8 +19,10 @@ POPULATIONS = ("plain", "all")
 VERSION2_LONGEST_S = 20.0
 """The `longest_s` of references in format version 2, which did not store theirs."""
 
-GROWTH = 0.75
-"""How far a recording's frames lie off the UBM's means, beyond chance, grows with this power of its length."""
+GROWTHS = (0.75, 1.0)
+"""How far a recording's frames lie off the UBM's means, beyond chance, grows with a power of its length: the first
+for usual speech, and the second for a voice that never varies. A long recording gets the benefit of the doubt.
+"""
 
 
 class Sides(NamedTuple):
@@ -39,13 +41,13 @@ class Sides(NamedTuple):
         return Sides(*(column[rows] for column in self))
 
 
-def aspects(measures: Measures, longest_s: float) -> dict[str, np.ndarray]:
+def aspects(measures: Measures, longest_s: float, growth: float = GROWTHS[0]) -> dict[str, np.ndarray]:
     """Groups of measures. Each shows another kind of mismatch, and no single one shows them all.
 
     Every speaker lies a little off the UBM, and more speech shows that more clearly. That is no mismatch, so a
     recording of over `longest_s` gets the offset that it would have at that length.
     """
-    share = np.minimum(longest_s / np.maximum(measures.seconds, 0.5), 1)[:, None] ** GROWTH
+    share = np.minimum(longest_s / np.maximum(measures.seconds, 0.5), 1)[:, None] ** growth
     groups = {name: measures[name] for name in ("levels", "spectrum", "noise", "voicing") if name in measures}
     for place in measures.ubms:
         offset = np.log1p(np.expm1(measures[f"{place}/offset"]) * share)
@@ -58,7 +60,8 @@ def aspects(measures: Measures, longest_s: float) -> dict[str, np.ndarray]:
 class Reference:
     """The usual values of each aspect in each population, by names such as `plain/spectrum`.
 
-    `longest_s` is the length that few of its recordings exceed.
+    `longest_s` is the length that few of its recordings exceed. It cannot say how little longer ones
+    stray, so they may stray as far.
     """
 
     usual: Mapping[str, Familiarity]
@@ -81,13 +84,13 @@ class Reference:
         They are too few to show how the measures vary together, so it keeps that. It moves to their mean, and widens
         if they stray further than it expects.
         """
-        groups, usual = aspects(measures, self.longest_s), {}
+        groups, seconds, usual = aspects(measures, self.longest_s), np.minimum(measures.seconds, self.longest_s), {}
         for name in (name.partition("/")[2] for name in self.usual if name.startswith("plain/")):
             known, plain = np.isfinite(groups[name]).all(axis=1), self.usual[f"plain/{name}"]
             shift, wider = np.zeros_like(plain.mean), 0.0
             if len(np.unique(speakers[known])) > 1:
                 shift = plain.shift_to(groups[name][known], speakers[known])
-                distances = plain.moved(shift).distances(groups[name][known], measures.seconds[known])
+                distances = plain.moved(shift).distances(groups[name][known], seconds[known])
                 wider = max(distances.mean() * plain.usual[2], 0)
             usual |= {f"{each}/{name}": self.usual[f"{each}/{name}"].moved(shift, wider) for each in POPULATIONS}
         return replace(self, usual=usual)
@@ -95,14 +98,19 @@ class Reference:
     def distances(self, measures: Measures) -> dict[str, np.ndarray]:
         """Each recording's distance in each aspect that was measured; 0 where it could not be."""
         try:
-            groups, seconds = aspects(measures, self.longest_s), measures.seconds
-            return {
-                name: np.nan_to_num(usual.distances(groups[aspect], seconds))
-                for name, usual in self.usual.items()
-                if (aspect := name.partition("/")[2]) in groups or aspect != "voicing"  # Format version 2 lacks that.
-            }
+            growths = GROWTHS if (measures.seconds > self.longest_s).any() else GROWTHS[:1]
+            found = [self._distances(measures, growth) for growth in growths]
         except KeyError, ValueError:
             raise InputError("the vectors' quality measures do not fit this model. Extract them again.") from None
+        return {name: np.min([each[name] for each in found], axis=0) for name in found[0]}
+
+    def _distances(self, measures: Measures, growth: float) -> dict[str, np.ndarray]:
+        groups, seconds = aspects(measures, self.longest_s, growth), np.minimum(measures.seconds, self.longest_s)
+        return {
+            name: np.nan_to_num(usual.distances(groups[aspect], seconds))
+            for name, usual in self.usual.items()
+            if (aspect := name.partition("/")[2]) in groups or aspect != "voicing"  # Format version 2 lacks that.
+        }
 
     def describe(self, measures: Measures, sizes: np.ndarray | None = None) -> Sides:
         """The sides that consecutive runs of `sizes` recordings make; by default each recording is one."""

@@ -6,6 +6,11 @@ import numpy as np
 
 from .reference import VERSION2_LONGEST_S
 
+UNGUARDED = (
+    "This model was adapted by ivkit 0.2, which left it without a guard against other channels. So it gives no ratio "
+    "for two recordings unlike its reference. Run `ivkit adapt` again on the model that it came from."
+)
+
 
 def migrate(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """They always cut to speech, at the first embedder's rate. Their fingerprint is a digest of any own code."""
@@ -15,5 +20,7 @@ def migrate(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict[
         arrays["calibration/reference/longest_s"] = np.array(VERSION2_LONGEST_S)
         arrays["calibration/mapping/summed"] = np.array(True)
         arrays["calibration/simulated"] = np.array(not arrays["calibration/adapted"])
+        if arrays["calibration/adapted"]:
+            facts = facts | {"cautions": [*facts["cautions"], UNGUARDED]}
     code = {"own/code": arrays["fingerprint"]} if str(arrays["fingerprint"]) else {}
     return facts | {"intake": intake}, arrays | code
