@@ -48,7 +48,8 @@ class GuardedCalibration:
     reach: the greatest distance, and the shortest length in seconds, among the recordings that it learned from.
     validation: cross-validated LLRs of trials like the reference, with their `labels`.
     basis: whose speech that was, in words. `adapted` is true if the user chose it for a case.
-    simulated: whether it has learned how other conditions mislead. What `adapt` wrote in format version 2 has not.
+    simulated: whether it has learned how other conditions mislead. Frame features and calls with the other channel
+        cannot be put into any, and `adapt` made none in format version 2.
     """
 
     reference: Reference

@@ -4,8 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .recording import NO_SIGNATURE, Recording
+
+RIPPLE_DB = 3.0
+AUDIBLE_DB = (-45.0, -25.0)
 
 
 class Measures(Mapping[str, np.ndarray]):
@@ -39,6 +43,17 @@ class Measures(Mapping[str, np.ndarray]):
     def noise_db(self) -> np.ndarray:
         """(recordings,): the level of the quiet frames against the loudest; 0 for frame features."""
         return np.nan_to_num(self["levels"][:, 1])
+
+    @property
+    def tone_db(self) -> np.ndarray:
+        """(recordings,): how far a steady tone stands out of the quiet frames' spectrum; 0 if there is none.
+
+        A tone misleads a scorer far more than broad noise does, unless it is some 40 dB below the speech.
+        """
+        noise = np.nan_to_num(self["noise"])
+        around = sliding_window_view(np.pad(noise, ((0, 0), (2, 2)), "reflect"), 5, axis=1)
+        peaks = np.maximum(noise - np.median(around, axis=2) - RIPPLE_DB, 0) * np.interp(noise, AUDIBLE_DB, [0, 1])
+        return peaks[:, 1:-1].max(axis=1)  # The outer bands hold rumble and the edge of the band.
 
     @property
     def ubms(self) -> list[str]:

@@ -34,6 +34,7 @@ class Sides(NamedTuple):
     recordings: np.ndarray
     seconds: np.ndarray
     noise_db: np.ndarray
+    tone_db: np.ndarray
     unusual: np.ndarray
     unseen: np.ndarray
 
@@ -120,7 +121,7 @@ class Reference:
             np.max([np.zeros(len(seconds)), *(z for name, z in distances.items() if name.startswith(each))], axis=0)
             for each in POPULATIONS
         ]
-        columns = np.column_stack([seconds, measures.noise_db, *furthest])
+        columns = np.column_stack([seconds, measures.noise_db, measures.tone_db, *furthest])
         total, *sums = np.add.reduceat(columns, starts_of(sizes)).T
         return Sides(sizes, total, *(column / sizes for column in sums))
 

@@ -28,27 +28,28 @@ class Scored(NamedTuple):
     def take(self, rows: np.ndarray) -> Scored:
         return Scored(self.scores[rows], self.known.take(rows), self.questioned.take(rows), self.hints[rows])
 
-    def lengths(self, *, summed: bool = False) -> np.ndarray:
+    def lengths(self, version2: bool = False) -> np.ndarray:
         """(trials, k): the number of known recordings, and how short the recordings are.
 
         A vector's noise falls with the root of its length, so the term levels off and holds for any length.
-        Format version 2 had the logarithms of the `summed` lengths instead, which hold only for short recordings.
+        Format version 2 had the logarithms of the summed lengths instead, which hold only for short recordings.
         """
         means = np.array([self.known.seconds / self.known.recordings, self.questioned.seconds])
-        if summed:
+        if version2:
             totals = np.minimum(means, VERSION2_LONGEST_S) * [self.known.recordings, self.questioned.recordings]
             return np.vstack([1 / self.known.recordings, np.sort(np.log(totals + 0.5), axis=0)]).T
         return np.column_stack([1 / self.known.recordings, np.sum(1 / np.sqrt(means + 0.5), axis=0)])
 
-    def conditions(self) -> np.ndarray:
-        """(trials, k): the noise and the distances, each with its lower side first, and then the hints."""
+    def qualities(self, version2: bool = False) -> np.ndarray:
+        """(trials, k): the lengths; the noise and the distances, lower side first; the hints; and any shared tone."""
 
         def measures(side: Sides) -> np.ndarray:
             unusual, unseen = (np.maximum(distance - FAMILIAR, 0) for distance in (side.unusual, side.unseen))
             return np.array([side.noise_db, np.minimum(unusual, 1), np.log1p(unusual), np.log1p(unseen)])
 
         ordered = np.sort([measures(self.known), measures(self.questioned)], axis=0).transpose(1, 0, 2)
-        return np.vstack([*ordered, self.hints.T]).T
+        tones = [] if version2 else [np.log1p(np.minimum(self.known.tone_db, self.questioned.tone_db))]
+        return np.vstack([self.lengths(version2).T, *ordered, self.hints.T, *tones]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +57,13 @@ class ScoreMap:
     """`familiar` learns from speech as it was recorded, and `cautious` from that and every simulated condition.
 
     Some people sound unlike themselves on another day, so a low score says less than a high one. The familiar map
-    therefore has a second slope above the score `knee`. `summed` is as for `Scored.lengths`.
+    therefore has a second slope above the score `knee`. `version2` maps have that format's terms.
     """
 
     familiar: QualityCalibration
     cautious: QualityCalibration
     knee: float
-    summed: bool = False
+    version2: bool = False
 
     @classmethod
     def fit(cls, trials: Scored, labels: np.ndarray, clean: np.ndarray, weights: np.ndarray, penalty: float) -> Self:
@@ -72,15 +73,15 @@ class ScoreMap:
             familiar = QualityCalibration(penalty=penalty).fit(_bent(scores, knee), own, lengths[clean])
             if np.cumsum(familiar.plain_.weights_).min() > 0:  # Or a higher score could give a lower LLR.
                 break
-        qualities = np.hstack([lengths, trials.conditions()])
-        return cls(familiar, QualityCalibration(penalty=penalty).fit(trials.scores, labels, qualities, weights), knee)
+        cautious = QualityCalibration(penalty=penalty).fit(trials.scores, labels, trials.qualities(), weights)
+        return cls(familiar, cautious, knee)
 
     def refit(
         self, trials: Scored, labels: np.ndarray, clean: np.ndarray, weights: np.ndarray, penalty: float, level: float
     ) -> Self:
         """Both maps, moved towards new trials. The penalties are those of `QualityCalibration.refit`."""
-        lengths, penalties = trials.lengths(summed=self.summed), {"penalty": penalty, "level_penalty": level}
-        bent, qualities = _bent(trials.scores, self.knee), np.hstack([lengths, trials.conditions()])
+        lengths, penalties = trials.lengths(self.version2), {"penalty": penalty, "level_penalty": level}
+        bent, qualities = _bent(trials.scores, self.knee), trials.qualities(self.version2)
         return replace(
             self,
             familiar=self.familiar.refit(bent[clean], labels[clean], lengths[clean], **penalties),
@@ -90,27 +91,22 @@ class ScoreMap:
     def transform(self, trials: Scored) -> np.ndarray:
         """The (trials,) LLRs."""
         strange = np.clip(((trials.known.unusual + trials.questioned.unusual) / 2 - FAMILIAR) / BLEND + 0.5, 0, 1)
-        familiar = self.familiar.transform(_bent(trials.scores, self.knee), trials.lengths(summed=self.summed))
-        cautious = self.cautiously(trials)
+        familiar = self.familiar.transform(_bent(trials.scores, self.knee), trials.lengths(self.version2))
+        cautious = self.cautious.transform(trials.scores, trials.qualities(self.version2))
         # Probabilities are averaged, not LLRs, so a little doubt about the bold map takes much from a strong claim.
         same, different = (
             (1 - strange) * _sigmoid(sign * familiar) + strange * _sigmoid(sign * cautious) for sign in (1, -1)
         )
         return np.log(same) - np.log(different)
 
-    def cautiously(self, trials: Scored) -> np.ndarray:
-        """The (trials,) LLRs of the cautious map alone."""
-        qualities = np.hstack([trials.lengths(summed=self.summed), trials.conditions()])
-        return self.cautious.transform(trials.scores, qualities)
-
     def state(self) -> dict[str, np.ndarray]:
         maps = nest("familiar", self.familiar.state()) | nest("cautious", self.cautious.state())
-        return maps | {"knee": np.array(self.knee), "summed": np.array(self.summed)}
+        return maps | {"knee": np.array(self.knee), "version2": np.array(self.version2)}
 
     @classmethod
     def from_state(cls, state: Mapping[str, np.ndarray]) -> Self:
         familiar, cautious = (QualityCalibration.from_state(unnest(name, state)) for name in ("familiar", "cautious"))
-        return cls(familiar, cautious, float(stored(state, "knee", 0)), bool(stored(state, "summed", 0)))
+        return cls(familiar, cautious, float(stored(state, "knee", 0)), bool(stored(state, "version2", 0)))
 
 
 def _bent(scores: np.ndarray, knee: float) -> np.ndarray:

@@ -18,7 +18,7 @@ def migrate(facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict[
     if "calibration/bounds" in arrays:
         arrays = {name: array for name, array in arrays.items() if not name.startswith("calibration/blind/")}
         arrays["calibration/reference/longest_s"] = np.array(VERSION2_LONGEST_S)
-        arrays["calibration/mapping/summed"] = np.array(True)
+        arrays["calibration/mapping/version2"] = np.array(True)
         arrays["calibration/simulated"] = np.array(not arrays["calibration/adapted"])
         if arrays["calibration/adapted"]:
             facts = facts | {"cautions": [*facts["cautions"], UNGUARDED]}

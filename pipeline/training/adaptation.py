@@ -13,8 +13,9 @@ from ..corpora import Step, among, assign_roles, derive, read_corpus, sources
 from ..formats.quoting import describe_faults
 from ..model.calibration import GuardedCalibration
 from ..model.embedded import Embedded
-from ..model.files import bare_network
+from ..model.files import OTHER_DETECTOR, bare_network
 from ..model.hub import names_network
+from ..model.own_code import UNCHECKED
 from ..model.reference import Reference
 from ..model.score_map import BLEND, FAMILIAR
 from ..model.verifier import Verifier
@@ -102,7 +103,9 @@ def adapt(
             f"{reference}: the model tells these speakers apart too badly to support any likelihood ratio. "
             "Check the speaker labels, or add speakers."
         )
-    cautions = [FEW.format(speakers)] if speakers < ENOUGH_SPEAKERS else []
+    cautions = [each for each in verifier.cautions if each in (UNCHECKED, OTHER_DETECTOR)]  # The extractor stays.
+    if speakers < ENOUGH_SPEAKERS:
+        cautions.append(FEW.format(speakers))
     cautions += [*calibration.cautions, *notes]
     if not (corpus.has_sessions and cross_session):
         cautions.append(ONE_SESSION)
@@ -129,7 +132,7 @@ class _Population:
         if not self.earlier:
             return None
         distances = self.earlier.reference.describe(self.embedded.measures).unusual
-        return Earlier(self.earlier.mapping, bool(np.median(distances) < FAMILIAR + BLEND / 2))
+        return Earlier(self.earlier.mapping, self.earlier.scale, bool(np.median(distances) < FAMILIAR + BLEND / 2))
 
     def adapted(self, rows: np.ndarray) -> tuple[Verifier, Reference]:
         """The uncalibrated model, and the usual measures, after hearing the rows in a mask."""

@@ -11,13 +11,10 @@ from ...ubm.threads import thread_map
 from ..model.calibration import GuardedCalibration, within
 from ..model.reference import Reference, Sides
 from ..model.score_map import FAMILIAR, ScoreMap
-from .held_out import CLEAN, SHARED, HeldOut
+from .held_out import CLEAN, HeldOut
 
 SHARES = (0.5, 0.4, 0.1)
 """Of the weight, for each kind of trial."""
-
-HARMLESS = 0.2
-"""A condition weighs this much, plus the cost in bits of its strangers."""
 
 MIN_BOUND = 0.1
 """With a bound nearer to 0, every LLR on that side would be a silent zero."""
@@ -40,13 +37,17 @@ class Validated(NamedTuple):
     mapping: ScoreMap
     llrs: np.ndarray
     labels: np.ndarray
-    scale: float = 1.0
+    scale: float
+
+    def cllr(self) -> float:
+        return cllr(self.scale * self.llrs, self.labels)
 
 
 class Earlier(NamedTuple):
-    """The map that a model already has, and whether the new speech is `familiar` to it."""
+    """The map that a model already has, with its scale, and whether the new speech is `familiar` to it."""
 
     mapping: ScoreMap
+    scale: float
     familiar: bool
 
 
@@ -64,7 +65,8 @@ def fit_calibration(
     if min(-low, high) < MIN_BOUND:
         return None
     validation = within(scale * llrs, low, high).astype(np.float32)
-    return GuardedCalibration(reference, mapping, scale, (low, high), reach(trials), validation, labels, basis, adapted)
+    limits, simulated = ((low, high), reach(trials)), bool((trials.kinds != CLEAN).any())
+    return GuardedCalibration(reference, mapping, scale, *limits, validation, labels, basis, adapted, simulated)
 
 
 def afresh(trials: HeldOut) -> Validated | None:
@@ -75,8 +77,7 @@ def afresh(trials: HeldOut) -> Validated | None:
     def fit(part: HeldOut, weights: np.ndarray) -> ScoreMap:
         return ScoreMap.fit(part.scored, part.labels, part.kinds == CLEAN, weights, 1 / cases)
 
-    found = validate(trials, fit)
-    return found and found._replace(scale=safe_scale(found.llrs, found.labels))
+    return validate(trials, fit)
 
 
 def from_earlier(trials: HeldOut, earlier: Earlier) -> Validated | None:
@@ -93,38 +94,29 @@ def from_earlier(trials: HeldOut, earlier: Earlier) -> Validated | None:
 
     followed = validate(trials, partial(refit, FOLLOW))
     if followed and earlier.familiar and (held := validate(trials, partial(refit, HOLD))):
-        gain = cllr(held.llrs, held.labels) - cllr(followed.llrs, followed.labels)
+        held = held._replace(scale=earlier.scale)
+        gain = held.cllr() - followed.cllr()
         return followed if gain > CHANCE_GAIN / np.sqrt(speakers) else held
     return followed
 
 
 def validate(trials: HeldOut, fit: Fit) -> Validated | None:
     """Weigh the trials, fit, and cross-validate; None if too few folds are left to judge with both classes."""
-    weights = weigh_by_harm(trials, fit(trials, balanced(trials)))
+    weights = balanced(trials)
     llrs, labels = cross_validate(trials, weights, fit)
-    return Validated(fit(trials, weights), llrs, labels) if len(np.unique(labels)) == 2 else None
+    if len(np.unique(labels)) < 2:
+        return None
+    return Validated(fit(trials, weights), llrs, labels, safe_scale(llrs, labels))
 
 
 def has_both_classes(trials: HeldOut) -> bool:
     return len(np.unique(trials.labels[trials.kinds == CLEAN])) == 2
 
 
-def balanced(trials: HeldOut, weights: np.ndarray | float = 1.0) -> np.ndarray:
-    """`weights`, scaled so that each kind of trial has its share of each class."""
-    cells, weights = 2 * trials.kinds + trials.labels, np.broadcast_to(weights, trials.scores.shape)
-    return weights / np.bincount(cells, weights)[cells] * np.array(SHARES)[trials.kinds]
-
-
-def weigh_by_harm(trials: HeldOut, first: ScoreMap) -> np.ndarray:
-    """More weight for the conditions whose strangers mislead a `first` map.
-
-    The measures cannot tell every harmful condition from a harmless one, so the map must lean towards the harmful.
-    """
-    strangers = (trials.kinds == SHARED) & ~trials.labels
-    costs = np.logaddexp(0, first.cautiously(trials.scored)) / np.log(2)
-    total, count = (np.bincount(trials.conditions, values * strangers) for values in (costs, np.ones(len(costs))))
-    harm = HARMLESS + total / np.maximum(count, 1)
-    return balanced(trials, np.where(trials.kinds == SHARED, harm[trials.conditions], 1))
+def balanced(trials: HeldOut) -> np.ndarray:
+    """Weights that give each kind of trial its share of each class."""
+    cells = 2 * trials.kinds + trials.labels
+    return np.array(SHARES)[trials.kinds] / np.bincount(cells)[cells]
 
 
 def cross_validate(trials: HeldOut, weights: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:

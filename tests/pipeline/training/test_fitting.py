@@ -17,7 +17,7 @@ HARMLESS, HARMFUL = 1, 2
 
 
 def draw(speakers=60, seed=0, *, shift=0.0, count=6000):
-    """Scores are normal around 0 for strangers and `GAP` for targets. Strangers who share one condition score high."""
+    """Scores are normal around 0 for strangers and `GAP` for targets. Strangers who share a tone score high."""
     rng = np.random.default_rng(seed)
     first, labels = rng.integers(speakers, size=count), rng.random(count) < 0.3
     second = np.where(labels, first, (first + 3 * rng.integers(1, speakers // 3, count)) % speakers)
@@ -26,7 +26,8 @@ def draw(speakers=60, seed=0, *, shift=0.0, count=6000):
     misled = (kinds == SHARED) & (conditions == HARMFUL)
     scores = rng.normal(size=count) + GAP * (labels | misled) + shift
     distance = np.where(kinds == CLEAN, 0, 6.0)
-    side = np.column_stack([np.ones(count), np.full(count, 8.0), np.full(count, -30.0), distance, distance])
+    tone = 20.0 * misled
+    side = np.column_stack([np.ones(count), np.full(count, 8.0), np.full(count, -30.0), tone, distance, distance])
     return HeldOut(
         scores, np.zeros((count, 1)), side, side, np.column_stack([first, second]), first % 3, kinds, conditions
     )
@@ -60,18 +61,16 @@ def test_strangers_who_share_a_harmful_condition_get_no_strong_ratio():
 
 def test_each_kind_of_trial_has_its_share_of_each_class():
     trials = draw()
-    weights = fitting.balanced(trials, np.random.default_rng(0).random(len(trials.scores)))
+    weights = fitting.balanced(trials)
     for label in (True, False):
         own = trials.labels == label
         np.testing.assert_allclose(np.bincount(trials.kinds[own], weights[own]), fitting.SHARES)
 
 
-def test_the_condition_that_misleads_weighs_more_and_the_others_keep_their_weight():
-    trials = draw()
-    weights, shared = fitting.weigh_by_harm(trials, known_map()), trials.kinds == SHARED
-    harmless, harmful = (weights[shared & (trials.conditions == each)].mean() for each in (HARMLESS, HARMFUL))
-    assert harmful > 2 * harmless
-    np.testing.assert_allclose(weights[~shared], fitting.balanced(trials)[~shared])
+def test_a_condition_without_a_tone_keeps_the_strength_of_its_ratios():
+    trials = draw(seed=1)
+    harmless = trials.take((trials.kinds == SHARED) & (trials.conditions == HARMLESS))
+    assert cllr(known_map().transform(harmless.scored), harmless.labels) < 0.35  # The true ratio gives 0.24.
 
 
 def test_cross_validation_judges_each_clean_trial_by_a_map_that_heard_none_of_its_speakers():
@@ -105,7 +104,7 @@ def test_no_ratio_exceeds_the_pairs_of_strangers_however_many_trials_they_give()
 
 def test_the_reach_is_what_nearly_all_recordings_lie_within():
     trials = draw()
-    trials.known[0] = [1, 0.5, -30, 50, 50]
+    trials.known[0] = [1, 0.5, -30, 0, 50, 50]
     assert fitting.reach(trials) == pytest.approx((6, 8), abs=0.01)
 
 
@@ -118,13 +117,21 @@ def test_scores_that_say_nothing_give_no_calibration():
 def test_a_few_speakers_who_happen_to_be_easy_leave_a_familiar_map_as_it_is():
     few, others = draw(21, seed=2), clean(draw(seed=3))
     few = replace(few, scores=few.scores + 0.5 * few.labels)
-    held, followed = (fit(few, Earlier(known_map(), familiar)).mapping for familiar in (True, False))
+    held, followed = (fit(few, Earlier(known_map(), 1.0, familiar)).mapping for familiar in (True, False))
     before, after, moved = (each.transform(others.scored) for each in (known_map(), held, followed))
     assert np.abs(after - before).mean() < 0.1 < 0.5 < np.abs(moved - before).mean()
 
 
 def test_a_map_follows_speakers_who_show_that_it_is_wrong_even_if_they_sound_familiar():
     others = clean(draw(seed=3, shift=2))
-    moved = fit(draw(21, seed=2, shift=2), Earlier(known_map(), True)).mapping
+    moved = fit(draw(21, seed=2, shift=2), Earlier(known_map(), 1.0, True)).mapping
     before, after = (cllr(each.transform(others.scored), others.labels) for each in (known_map(), moved))
     assert before > 1 and after < 0.3
+
+
+def test_a_held_map_keeps_the_scale_that_made_it_safe():
+    assert fit(draw(21, seed=2), Earlier(known_map(), 0.8, True)).scale == 0.8
+
+
+def test_a_calibration_knows_whether_it_met_simulated_conditions():
+    assert (fit(draw()).simulated, fit(clean(draw())).simulated) == (True, False)
