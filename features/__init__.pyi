@@ -32,7 +32,6 @@ from .degrade.scenes import simulate_call as simulate_call
 from .degrade.scenes import simulate_interview as simulate_interview
 from .deltas import add_deltas as add_deltas
 from .duplicates import contour as contour
-from .duplicates import distinct_recordings as distinct_recordings
 from .duplicates import keep_longest as keep_longest
 from .duplicates import same_recording as same_recording
 from .filterbanks import FilterBanks as FilterBanks

@@ -43,21 +43,18 @@ def contour(samples: np.ndarray, sample_rate: int) -> np.ndarray:
     return np.where(loud, words, 0).astype(np.uint16)
 
 
-def same_recording(first: np.ndarray, second: np.ndarray) -> bool:
+def same_recording(first: np.ndarray, second: np.ndarray, *, partly: bool = False) -> bool:
     """Whether the longer of two results of `contour` holds most two-second pieces of the shorter.
 
-    The pieces also find two copies that have lost different parts of their pauses.
+    The pieces also find two copies that have lost different parts of their pauses. With `partly`, it is enough that
+    one goes on where the other ends, and that they share a piece there.
     """
-    return _holds(second, first) if len(first) <= len(second) else _holds(first, second)
-
-
-def distinct_recordings(contours: Sequence[np.ndarray]) -> list[int]:
-    """The places of one copy of each recording: the first, unless a later one is much longer."""
-    return keep_longest(list(map(len, contours)), lambda one, other: same_recording(contours[one], contours[other]))
+    short, long = sorted((first, second), key=len)
+    return _holds(long, short, partly)
 
 
 def keep_longest(lengths: Sequence[int], are_copies: Callable[[int, int], bool]) -> list[int]:
-    """The rule of `distinct_recordings`, for any test of whether two places hold one recording."""
+    """The places of one copy of each recording: the first, unless a later one is much longer."""
     kept: list[int] = []
     for place, length in enumerate(lengths):
         copies = [at for at in kept if are_copies(at, place)]
@@ -75,23 +72,36 @@ def _phrase_means(power: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _holds(long: np.ndarray, short: np.ndarray) -> bool:
-    pieces, length = (1, len(short)) if len(short) < 1.5 * PIECE_FRAMES else (PIECES, PIECE_FRAMES)
-    margin = length // 5  # A piece may hang over either end by this much.
-    padded = np.zeros(len(long) + 2 * margin, np.uint16)
-    padded[margin : margin + len(long)] = long
-    found = 0
-    for number in range(pieces):
-        start = number * (len(short) - length) // max(1, pieces - 1)
-        found += _has_piece(padded, short[start : start + length])
-        if found > pieces // 2 or number + 1 - found > pieces // 2:
+def _holds(long: np.ndarray, short: np.ndarray, partly: bool) -> bool:
+    length = len(short) if len(short) < 1.5 * PIECE_FRAMES else PIECE_FRAMES
+    if length == len(short):
+        return _has_piece(long, short)
+    head, tail = _has_piece(long, short[:length]), _has_piece(long, short[-length:])
+    # Each must hold one end of the other. Two calls that open or close with the same announcements do not.
+    if partly and head != tail and _has_speech(short, long[-length:] if head else long[:length]):
+        return True
+    found = int(head) + int(tail)
+    for number in range(1, PIECES - 1):
+        start = number * (len(short) - length) // (PIECES - 1)
+        found += _has_piece(long, short[start : start + length])
+        if found > PIECES // 2 or number + 2 - found > PIECES // 2:
             break
-    return found > pieces // 2
+    return found > PIECES // 2
 
 
 @compiled
-def _has_piece(long: np.ndarray, piece: np.ndarray) -> bool:
-    """Whether the piece agrees with `long` at some shift."""
+def _has_speech(whole: np.ndarray, piece: np.ndarray) -> bool:
+    """Whether `whole` has the piece, and the piece does not repeat itself, as a hum or a tone does."""
+    third = len(piece) // 3
+    return _has_piece(whole, piece) and not _has_piece(piece[:-third], piece[-third:])
+
+
+@compiled
+def _has_piece(whole: np.ndarray, piece: np.ndarray) -> bool:
+    """Whether the piece agrees with `whole` at some shift."""
+    margin = len(piece) // 5  # It may hang over either end by this much.
+    long = np.zeros(len(whole) + 2 * margin, np.uint16)
+    long[margin : margin + len(whole)] = whole
     agreements, counted = np.zeros(len(long) - len(piece) + 1, np.int16), 0
     for t in range(len(piece)):
         word, others = piece[t], long[t:]

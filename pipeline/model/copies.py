@@ -12,21 +12,30 @@ NEIGHBOURS = 10
 ROWS_AT_A_TIME = 1024
 
 
-def is_copy(first: Embedded, row: int, second: Embedded, other: int) -> bool:
-    """Whether two rows hold one recording. Where either has no signature, only an equal vector shows it."""
+def is_copy(first: Embedded, row: int, second: Embedded, other: int, *, partly: bool = True) -> bool:
+    """Whether two rows hold one recording, or with `partly` two overlapping cuts of one.
+
+    Where either has no signature, only an equal vector shows it.
+    """
     ours, theirs = first.signature(row), second.signature(other)
     if len(ours) and len(theirs):
-        return features.same_recording(ours, theirs)
+        return features.same_recording(ours, theirs, partly=partly)
     vector = first.vectors[row]
     return bool(np.linalg.norm(second.vectors[other] - vector) < ROUNDING * np.linalg.norm(vector))
 
 
 def distinct(embedded: Embedded, rows: range | None = None) -> list[int]:
-    """One of `rows`, by default of all, for each recording: the first, unless a later one is much longer."""
+    """One of `rows`, by default of all, for each recording: the first, unless a later one is much longer.
+
+    Cuts that overlap only a little both stay, as most of their speech is new.
+    """
     rows = range(len(embedded)) if rows is None else rows
     lengths = [len(embedded.signature(row)) for row in rows]
-    kept = features.keep_longest(lengths, lambda one, other: is_copy(embedded, rows[one], embedded, rows[other]))
-    return [rows[place] for place in kept]
+
+    def repeats(one: int, other: int) -> bool:
+        return is_copy(embedded, rows[one], embedded, rows[other], partly=False)
+
+    return [rows[place] for place in features.keep_longest(lengths, repeats)]
 
 
 def find_copies(first: Embedded, second: Embedded | None = None) -> np.ndarray:

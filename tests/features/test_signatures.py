@@ -29,6 +29,20 @@ def test_most_of_the_shorter_recording_must_be_in_the_longer(shared, expected):
     assert same_recording(whole, np.append(whole[:shared], signature(625 - shared, seed=1))) == expected
 
 
+@pytest.mark.parametrize("frames", [400, 1000, 3000])
+@pytest.mark.parametrize(("shared", "expected"), [(60, False), (125, True), (180, True)])
+def test_an_end_of_one_that_begins_the_other_is_partly_a_copy(frames, shared, expected):
+    whole = signature(4000)
+    first, second = whole[:1000], with_wrong_bits(whole[1000 - shared :][:frames], 0.15)
+    assert same_recording(first, second, partly=True) == same_recording(second, first, partly=True) == expected
+
+
+def test_a_shared_announcement_at_either_end_is_no_overlap():
+    opening, closing = signature(150, seed=2), signature(150, seed=3)
+    first, second = (np.concatenate([opening, signature(1000, seed), closing]) for seed in (0, 1))
+    assert not same_recording(first, second, partly=True)
+
+
 def test_quiet_frames_do_not_count():
     first, second, quiet = signature(300), signature(300, seed=1), np.arange(300) % 10 < 7
     assert same_recording(first, np.where(quiet, 0, first)[1:])

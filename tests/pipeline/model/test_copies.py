@@ -52,6 +52,13 @@ def test_distinct_keeps_the_first_copy_or_a_much_longer_one_among_the_given_rows
     assert distinct(embedded, range(0)) == []
 
 
+def test_cuts_that_overlap_a_little_are_copies_but_both_stay_in_an_enrolment():
+    whole = np.concatenate(signatures(6))
+    embedded = Embedded(np.eye(2), signatures=[whole[:1000], whole[850:]])
+    assert is_copy(embedded, 0, embedded, 1)
+    assert distinct(embedded) == [0, 1]
+
+
 def test_find_copies_finds_what_was_planted_within_a_set_and_between_two(monkeypatch):
     monkeypatch.setattr(copies, "ROWS_AT_A_TIME", 16)
     ours, theirs = np.random.default_rng(1).integers(200, size=(2, 70))
