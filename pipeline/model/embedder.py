@@ -17,6 +17,11 @@ class Unavailable(InputError):
     """A stored model is sound, but needs code that is not installed or was not handed in."""
 
 
+def is_users_class(cls: type) -> bool:
+    """Whether it was defined outside ivkit, so that a stored model cannot find it by itself."""
+    return not cls.__module__.startswith("ivkit.")
+
+
 class Embedder(ABC):
     """Turns recordings into vectors. A subclass names its `kind`, under which `model.npz` stores its `state`."""
 
@@ -49,14 +54,14 @@ class Embedder(ABC):
     @property
     def has_own_code(self) -> bool:
         """Whether it runs a user's code, which no file holds."""
-        return not type(self).__module__.startswith("ivkit.")
+        return is_users_class(type(self))
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the state, and of a user's own code, so that vectors of two embedders are never mixed."""
         state = {name: array for name, array in self.state().items() if not name.startswith(self.derived)}
         parts = [self.kind, digest_arrays(state)]
-        if not type(self).__module__.startswith("ivkit."):
+        if is_users_class(type(self)):
             from ..corpora import code_digest  # Late, as the corpus readers are slow to load.
 
             parts.append(code_digest(type(self)))

@@ -1,7 +1,8 @@
 """Noticing that a model is loaded with other code than the recipe's own functions and classes that made it.
 
-A digest of the code cannot decide alone: it also changes with a harmless edit, and with Python's version. So the model
-also keeps a probe of synthetic speech, with what its parts made of it. Code that makes the same of it is the same.
+The model keeps a probe of synthetic speech, with what its parts made of it. Code that makes the same of it is the same.
+A digest of the code serves only where there is no probe: it changes with a harmless edit and with Python's version,
+and stays when a file of weights changes.
 """
 
 import warnings
@@ -22,12 +23,12 @@ from .supplied import Supplied
 
 PROBE_S = 8  # Longer than the usual windows and crops, so that a change to one shows.
 OTHER_CODE = (
-    "it was made with other code than the functions or classes that you passed. Pass the very ones that the recipe "
-    "used, or train the model again."
+    "it was made with other code than the functions or classes that you passed, or they read other files now. Pass "
+    "the very ones that the recipe used, or train the model again."
 )
 UNCHECKED = (
-    "The code that was passed for this model has changed, or Python has, and the model is too old to tell which. "
-    "Its answers hold only if the code does the very same. Train it again to be sure."
+    "The code that was passed for this model has changed, or Python has. The model is too old to tell which, or the "
+    "code has a random part. Its answers hold only if the code does the very same. Train it again to be sure."
 )
 
 
@@ -41,7 +42,9 @@ def record(extractor: Extractor, scorer: Scorer) -> dict[str, np.ndarray]:
             features.synthesize_utterance(speaker, 0, 0, seconds=PROBE_S, sample_rate=rate) for speaker in range(2)
         ]
         probe = np.array(voices, np.float16)
-        state |= {"probe": probe, **_answers(extractor, scorer, probe)}
+        answers = _answers(extractor, scorer, probe)
+        if _reproduces(answers, extractor, scorer, probe):  # Code that dithers would fail its own probe.
+            state |= {"probe": probe, **answers}
     return state
 
 
@@ -49,28 +52,28 @@ def check(state: Mapping[str, np.ndarray], extractor: Extractor, scorer: Scorer)
     """Refuse parts that are not those that `record` saw. Returns a caution if there is no telling."""
     if not state or not _has_own_code(extractor, scorer):
         return []
-    # Format version 2 has the digest of the extractor's code alone.
-    if str(state["code"]) in (_code(extractor, scorer), extractor.digest) or not _is_checkable(state, extractor):
-        return []
-    if "probe" not in state:
-        warnings.warn(UNCHECKED, stacklevel=5)
-        return [UNCHECKED]
-    try:
-        answers = _answers(extractor, scorer, state["probe"])
-    except InputError:
-        raise Unavailable(OTHER_CODE) from None
-    for name, found in answers.items():
-        if found.shape != state[name].shape or _differ(found, state[name]):
+    if "probe" in state:
+        if not _reproduces(state, extractor, scorer, state["probe"]):
             raise Unavailable(OTHER_CODE)
-    return []
+        return []
+    # Format version 2 has the digest of the extractor's code alone, so it says nothing about a scorer.
+    own_embedder = any(embedder.has_own_code for embedder in extractor.embedders)
+    if not own_embedder or str(state["code"]) in (_code(extractor, scorer), extractor.digest):
+        return []
+    warnings.warn(UNCHECKED, stacklevel=5)
+    return [UNCHECKED]
 
 
 def _has_own_code(extractor: Extractor, scorer: Scorer) -> bool:
     return scorer.has_own_code or any(embedder.has_own_code for embedder in extractor.embedders)
 
 
-def _is_checkable(state: Mapping[str, np.ndarray], extractor: Extractor) -> bool:
-    return "probe" in state or any(embedder.has_own_code for embedder in extractor.embedders)
+def _reproduces(expected: Mapping[str, np.ndarray], extractor: Extractor, scorer: Scorer, probe: np.ndarray) -> bool:
+    try:
+        answers = _answers(extractor, scorer, probe)
+    except InputError:
+        return False
+    return not any(_differ(found, expected[name]) for name, found in answers.items())
 
 
 def _code(extractor: Extractor, scorer: Scorer) -> str:
@@ -91,4 +94,6 @@ def _answers(extractor: Extractor, scorer: Scorer, probe: np.ndarray) -> dict[st
 
 
 def _differ(found: np.ndarray, expected: np.ndarray) -> bool:
+    if found.shape != expected.shape:
+        return True
     return not np.linalg.norm(found - expected) <= ROUNDING * np.linalg.norm(expected)

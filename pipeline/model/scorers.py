@@ -13,7 +13,7 @@ from ...plda.enrollment import starts_of
 from ..formats.digests import digest, digest_buffers
 from .copies import distinct
 from .embedded import Embedded
-from .embedder import Embedder
+from .embedder import Embedder, is_users_class
 from .recording import Pooled
 
 MODELS_AT_A_TIME = 256
@@ -121,7 +121,7 @@ class Scorer(ABC):
     @property
     def has_own_code(self) -> bool:
         """Whether it is a user's class, which no file holds."""
-        return not type(self).__module__.startswith("ivkit.")
+        return is_users_class(type(self))
 
     @classmethod
     def fit(cls, vectors: np.ndarray, speakers: np.ndarray) -> Self:

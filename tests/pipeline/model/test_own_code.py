@@ -140,6 +140,29 @@ def test_a_model_that_lacks_its_code_judges_no_audio(kind, lacking, folder, file
         Verifier.load(folder / f"{kind}.npz").compare(files[:1], files[1])
 
 
+def cosine_model(function):
+    return Verifier([NetworkEmbedder(function)], BackendScorer(TrainedBackend.cosine(BANDS)))
+
+
+def test_the_same_code_with_another_file_of_weights_is_refused(tmp_path):
+    weights = str(tmp_path / "weights.npy")
+    function = vector_function(lambda samples: bands(samples) * np.load(weights))
+    np.save(weights, np.ones(BANDS))
+    cosine_model(function).save(tmp_path / "model.npz")
+    assert not Verifier.load(tmp_path / "model.npz", function).cautions
+    np.save(weights, np.linspace(0.6, 1.3, BANDS))
+    with pytest.raises(InputError, match="read other files"):
+        Verifier.load(tmp_path / "model.npz", function)
+
+
+def test_code_with_a_random_part_is_checked_by_its_digest(tmp_path):
+    function = vector_function(lambda samples: bands(samples) + np.random.default_rng().normal(0, 0.1, BANDS))
+    cosine_model(function).save(tmp_path / "model.npz")
+    assert not Verifier.load(tmp_path / "model.npz", function).cautions
+    with pytest.warns(UserWarning, match="random part"):
+        Verifier.load(tmp_path / "model.npz", ORIGINALS["vector"])
+
+
 def test_a_hand_built_model_with_other_code_has_another_fingerprint(models):
     (ivectors,), scorer = models["frames"].embedders, models["frames"].scorer
     frames = Verifier([replace(ivectors, front_end=frame_function(bands_less_their_means))], scorer)
