@@ -30,7 +30,7 @@ from .formats.vectors import Vectors, read_vectors, unusable_rows
 from .model.embedded import Embedded
 from .model.extractor import Extractor
 from .model.files import read_model
-from .model.finding import NO_MEASURES, NO_RATIOS
+from .model.finding import COPIED, NO_MEASURES, NO_RATIOS
 from .model.plausibility import digests, domain_notes, overlap_notes
 from .model.recording import Intake
 from .model.scorers import BackendScorer, Pairs
@@ -166,19 +166,31 @@ def score_trials(
         Embedded(named.vectors, named.measures, (), named.signatures),
         np.empty(len(model_index), np.float32),
     )
-    unsupported = 0
+    unsupported, copied = np.zeros((2, len(values)), bool)
     for part, own, used, local in _chunks(sizes, len(test_rows), pairs, max(1, CHUNK_VALUES // backend.input_dim)):
         enrolled = verifier.enroll(embedded[members[np.repeat(own, sizes)]], sizes[own])
-        values[part], support, _ = verifier.assess(enrolled, embedded[test_rows[used]], local)
-        unsupported += np.count_nonzero(support == 0)
-    if unsupported and verifier.calibrated:
-        notes.append(NO_RATIOS.format(unsupported))
-    sides = {"enrolment": members, "test": test_rows}
-    samples = {f"the {side} vectors in {vectors}": named.vectors[sample_cohort(used)] for side, used in sides.items()}
-    notes += domain_notes(backend, samples, values[~listed["target"].to_numpy()] if "target" in listed else None)
+        values[part], support, copied[part] = verifier.assess(enrolled, embedded[test_rows[used]], local)
+        unsupported[part] = support == 0
+    if verifier.calibrated:  # Its own reference has judged the vectors.
+        notes += _ratio_notes(listed["test"], unsupported, copied)
+    else:
+        sides = {f"the enrolment vectors in {vectors}": members, f"the test vectors in {vectors}": test_rows}
+        samples = {side: named.vectors[sample_cohort(used)] for side, used in sides.items()}
+        notes += domain_notes(backend, samples, values[~listed["target"].to_numpy()] if "target" in listed else None)
     write_scores(scores, listed.select("model", "test", score=pl.Series(values)))
-    notes += overlap_notes(named.ids, named.vectors, members, sizes, test_rows, pairs, stored.training_digests)
+    plain = None if verifier.calibrated else pairs
+    notes += overlap_notes(named.ids, named.vectors, members, sizes, test_rows, plain, stored.training_digests)
     return [f"Scored {len(values):,} trials.", *notes]
+
+
+def _ratio_notes(tests: pl.Series, unsupported: np.ndarray, copied: np.ndarray) -> list[str]:
+    """Why trials have no likelihood ratio, or one from fewer recordings. Each argument has a row for each trial."""
+    notes = []
+    if unfamiliar := np.count_nonzero(unsupported & ~copied):
+        notes.append(NO_RATIOS.format(unfamiliar))
+    if copied.any():
+        notes.append(COPIED.format(copied.sum(), quoted(tests[int(copied.argmax())]), (copied & unsupported).sum()))
+    return notes
 
 
 def _chunks(sizes: np.ndarray, tests: int, pairs: Pairs, most: int) -> Iterator[tuple[Any, np.ndarray, Any, Pairs]]:

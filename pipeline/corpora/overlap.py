@@ -10,6 +10,8 @@ from .corpus import Protocol
 from .table import TRAINING_ROLES, among, has_role
 
 SLICE_TRIALS = 500_000
+OPTIMISTIC = "results may be optimistic"
+NO_FAIR_TEST = "their plain scores are too good, and a likelihood ratio can rest only on the model's other recordings"
 
 
 def overlap_notes(
@@ -39,15 +41,15 @@ def overlap_notes(
     files = evaluation.join(training, on="audio", how="semi")["id"].sort()
     same_audio = trials_sharing("audio")
     same_session = trials_sharing("session").join(same_audio, on=["model", "test"], how="anti", maintain_order="left")
-    findings = {
-        "Training and evaluation share speakers": speakers,
-        "Training and evaluation share audio": files,
-        "Some trials test a recording that their model was enrolled on": _names(same_audio),
-        "Some target trials stay within one session": _names(same_session.filter("target")),
-    }
+    findings = [
+        ("Training and evaluation share speakers", speakers, OPTIMISTIC),
+        ("Training and evaluation share audio", files, OPTIMISTIC),
+        ("Some trials test a recording that their model was enrolled on", _names(same_audio), NO_FAIR_TEST),
+        ("Some target trials stay within one session", _names(same_session.filter("target")), OPTIMISTIC),
+    ]
     return [
-        f"{finding} ({len(items):,}: {examples(items)}), so results may be optimistic."
-        for finding, items in findings.items()
+        f"{finding} ({len(items):,}: {examples(items)}), so {consequence}."
+        for finding, items, consequence in findings
         if len(items)
     ]
 

@@ -27,7 +27,11 @@ NO_MEASURES = (
 )
 NO_RATIOS = (
     "{:,} trials have no likelihood ratio, and so an LLR of 0: their speech is unlike any that the model was "
-    "calibrated on, or one recording is on both sides."
+    "calibrated on."
+)
+COPIED = (
+    "In {:,} trials one recording is on both sides, such as the test {}. Only the model's other recordings are "
+    "compared with it. {:,} of these trials are left with no likelihood ratio, and so an LLR of 0."
 )
 SAME_RECORDING = "The test recording is also the enrolment recording, so it says nothing about the speaker."
 LEFT_OUT = "The test recording is also among the enrolment recordings. It counts once, as the test."

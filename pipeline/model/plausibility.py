@@ -80,10 +80,13 @@ def overlap_notes(
     members: np.ndarray,
     sizes: np.ndarray,
     tests: np.ndarray,
-    pairs: Pairs,
+    pairs: Pairs | None,
     training: np.ndarray,
 ) -> list[str]:
-    """Report reused vectors. `members` (in runs of `sizes`) and `tests` are rows; `training` holds digests."""
+    """Report reused vectors. `members` (in runs of `sizes`) and `tests` are rows; `training` holds digests.
+
+    Give `pairs` for plain scores, which a test in its model's own enrolment flatters. Likelihood ratios leave it out.
+    """
     distinct, codes = np.unique(digests(vectors), return_inverse=True)
     notes = []
     if seen := np.isin(distinct[codes[np.union1d(members, tests)]], training).sum():
@@ -94,6 +97,8 @@ def overlap_notes(
     if (renamed := np.flatnonzero((twins >= 0) & (twins != tests))).size:
         test, twin = (quoted(ids[int(rows[renamed[0]])]) for rows in (tests, twins))
         notes.append(f"{len(renamed):,} test vectors are enrolled under another name too, such as {test} as {twin}.")
+    if pairs is None:
+        return notes
     model_index, test_index = (index[(twins >= 0)[pairs[1]]] for index in pairs)
     owned = np.repeat(np.arange(len(sizes)), sizes) * len(distinct) + codes[members]
     if (own := np.isin(model_index * len(distinct) + codes[tests][test_index], owned)).any():

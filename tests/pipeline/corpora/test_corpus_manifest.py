@@ -142,7 +142,7 @@ def test_model_column_gives_a_speaker_several_models(tmp_path):
 
 def test_one_recording_enrolled_and_tested_under_two_names_is_reported(tmp_path):
     corpus = read_corpus(manifest(tmp_path, MANIFEST + "again,wav/é a.wav,ann,3,f,A,0,1.5,test,\n"))
-    assert "enrolled on (1: 'ann again')" in corpus.notes[1]
+    assert "enrolled on (1: 'ann again'), so their plain scores are too good, and a likelihood" in corpus.notes[1]
 
 
 def test_roles_that_allow_only_same_session_targets_are_reported(tmp_path):

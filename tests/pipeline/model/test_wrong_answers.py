@@ -12,7 +12,7 @@ import soundfile
 
 from ivkit.errors import InputError
 from ivkit.features import limit_band, read_audio, resample, synthesize_hvac, synthesize_tones
-from ivkit.pipeline import Extractor, Gallery, Intake, Verifier
+from ivkit.pipeline import Extractor, Gallery, Intake, Verifier, embeddings
 from ivkit.pipeline.formats.vectors import Vectors, read_vectors, write_vectors
 
 RATE = 8000
@@ -160,7 +160,31 @@ def test_score_gives_no_ratio_for_one_recording_on_both_sides(copy, backend_scor
     assert model.verify(files[:1], copy) == 0
     scores, notes, _ = backend_score([files[0], copy, files[1]], ".npz")
     np.testing.assert_allclose(scores, [0, other], atol=1e-3)
-    assert "have no likelihood ratio" in notes
+    assert "In 1 trials one recording is on both sides" in notes
+    assert "1 of these trials are left with no likelihood ratio" in notes
+    assert "is unlike any" not in notes
+
+
+def test_two_cuts_of_one_recording_get_no_ratio(model, files):
+    whole = np.concatenate([read_audio(path, sample_rate=RATE) for path in files[:3]])
+    middle = len(whole) // 2
+    found = model.compare([whole[: middle + 5 * RATE // 4]], whole[middle - 5 * RATE // 4 :])
+    assert (found.score, "says nothing about the speaker" in found.cautions[-1]) == (0, True)
+
+
+@pytest.mark.parametrize("measured", [True, False])
+def test_only_plain_scores_are_called_optimistic_and_checked_by_the_back_end(
+    measured, model_file, model, files, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(embeddings, "domain_notes", lambda *_: ["far from the training vectors"])
+    found, (vectors, trials, enroll, scores) = model.embed(files[:2]), (tmp_path / name for name in ("v.npz", *"tes"))
+    measures = found.measures if measured else {}
+    write_vectors(vectors, Vectors(["a", "b"], found.vectors, model.fingerprint, measures, found.signatures))
+    trials.write_text("both a\n")
+    enroll.write_text("both a b\n")
+    notes = " ".join(embeddings.score_trials(model_file, vectors, trials, scores, enroll=enroll))
+    assert ("optimistic" in notes, "far from the training" in notes) == (not measured, not measured)
+    assert ("0 of these trials are left with no likelihood ratio" in notes) == measured
 
 
 def test_a_recording_on_both_sides_gets_no_ratio_among_thousands_of_trials(model, strangers):
