@@ -32,7 +32,11 @@ class Extractor:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that decides the vectors."""
+        """Of the embedders and the intake's settings.
+
+        The speech detector's weights are left out, so that a better detector does not shut users out of their
+        galleries. A model that was made with another one gets a caution when it is loaded.
+        """
         parts = [each.fingerprint for each in self.embedders]
         if self.embedders and self.intake != Intake(self.embedders[0].sample_rate):  # The usual one follows from them.
             parts.append(repr(self.intake))

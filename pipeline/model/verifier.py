@@ -72,7 +72,7 @@ class Verifier:
 
     @property
     def fingerprint(self) -> str:
-        """A digest of all that decides the vectors."""
+        """The extractor's, which marks its vectors and galleries."""
         return self.extractor.fingerprint
 
     @property

@@ -106,7 +106,7 @@ class Experiment[AnySettings: Settings](Run):
         with self.stage("ivectors"):
             entry = self.entry("ivectors", {"embedder": embedder.fingerprint})
             missing = list({each.digest: each for each in recordings if each.digest not in entry.items}.items())
-            shards = split(missing, (embedder.batch_share(each.seconds) for _, each in missing))
+            shards = split(missing, (embedder.batch_share(each.seconds_with_pauses) for _, each in missing))
             self.fill(entry, _embed_shard, shards, embedder, large=True)
             embedder.release()
             items = entry.take(each.digest for each in recordings)

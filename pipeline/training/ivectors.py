@@ -176,7 +176,7 @@ def _statistics(experiment: Experiment, embedder: IVectors, recordings: Sequence
         entry = experiment.entry("stats", {"UBM": embedder.fingerprint})
         missing = list({each.digest: each for each in recordings if each.digest not in entry.items}.items())
         require_disk(experiment.folder.cache, 2 * embedder.ubm.mixture_.means.size * len(missing))
-        shards = split(missing, (embedder.batch_share(each.seconds) for _, each in missing))
+        shards = split(missing, (embedder.batch_share(each.seconds_with_pauses) for _, each in missing))
         experiment.fill(entry, _store_statistics, shards, embedder, large=True)
         return entry.take(each.digest for each in recordings)
 

@@ -58,8 +58,8 @@ class Cached(Recording):
         self.digest: str = summary.facts["digest"]
 
     @property
-    def seconds(self) -> float:
-        """With the pauses, which the stages hold in memory too."""
+    def seconds_with_pauses(self) -> float:
+        """The length of the samples, all of which the stages hold in memory."""
         return self.summary.facts["seconds"]
 
     def conditions(self) -> np.ndarray:
