@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .recording import NO_SIGNATURE, Recording
 
-RIPPLE_DB = 3.0
+RIPPLE_DB = 5.0
 AUDIBLE_DB = (-45.0, -25.0)
 
 

@@ -28,6 +28,11 @@ class Scored(NamedTuple):
     def take(self, rows: np.ndarray) -> Scored:
         return Scored(self.scores[rows], self.known.take(rows), self.questioned.take(rows), self.hints[rows])
 
+    @property
+    def unusual(self) -> np.ndarray:
+        """(trials,): the mean of the two sides' distances from the plain reference speech."""
+        return (self.known.unusual + self.questioned.unusual) / 2
+
     def lengths(self, version2: bool = False) -> np.ndarray:
         """(trials, k): the number of known recordings, and how short the recordings are.
 
@@ -90,14 +95,18 @@ class ScoreMap:
 
     def transform(self, trials: Scored) -> np.ndarray:
         """The (trials,) LLRs."""
-        strange = np.clip(((trials.known.unusual + trials.questioned.unusual) / 2 - FAMILIAR) / BLEND + 0.5, 0, 1)
+        strange = np.clip((trials.unusual - FAMILIAR) / BLEND + 0.5, 0, 1)
         familiar = self.familiar.transform(_bent(trials.scores, self.knee), trials.lengths(self.version2))
-        cautious = self.cautious.transform(trials.scores, trials.qualities(self.version2))
+        cautious = self.cautiously(trials)
         # Probabilities are averaged, not LLRs, so a little doubt about the bold map takes much from a strong claim.
         same, different = (
             (1 - strange) * _sigmoid(sign * familiar) + strange * _sigmoid(sign * cautious) for sign in (1, -1)
         )
         return np.log(same) - np.log(different)
+
+    def cautiously(self, trials: Scored) -> np.ndarray:
+        """The (trials,) LLRs of the cautious map alone."""
+        return self.cautious.transform(trials.scores, trials.qualities(self.version2))
 
     def state(self) -> dict[str, np.ndarray]:
         maps = nest("familiar", self.familiar.state()) | nest("cautious", self.cautious.state())

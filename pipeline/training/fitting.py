@@ -11,10 +11,16 @@ from ...ubm.threads import thread_map
 from ..model.calibration import GuardedCalibration, within
 from ..model.reference import Reference, Sides
 from ..model.score_map import FAMILIAR, ScoreMap
-from .held_out import CLEAN, HeldOut
+from .held_out import CLEAN, SHARED, HeldOut
 
 SHARES = (0.5, 0.4, 0.1)
 """Of the weight, for each kind of trial."""
+
+SUBTLE = 5.0
+"""Within this distance, the measures cannot tell a harmful condition from a harmless one."""
+
+HARMLESS = 0.2
+"""A subtle condition weighs this much, plus the cost in bits of its strangers."""
 
 MIN_BOUND = 0.1
 """With a bound nearer to 0, every LLR on that side would be a silent zero."""
@@ -102,7 +108,7 @@ def from_earlier(trials: HeldOut, earlier: Earlier) -> Validated | None:
 
 def validate(trials: HeldOut, fit: Fit) -> Validated | None:
     """Weigh the trials, fit, and cross-validate; None if too few folds are left to judge with both classes."""
-    weights = balanced(trials)
+    weights = weigh_by_harm(trials, fit(trials, balanced(trials)))
     llrs, labels = cross_validate(trials, weights, fit)
     if len(np.unique(labels)) < 2:
         return None
@@ -113,10 +119,24 @@ def has_both_classes(trials: HeldOut) -> bool:
     return len(np.unique(trials.labels[trials.kinds == CLEAN])) == 2
 
 
-def balanced(trials: HeldOut) -> np.ndarray:
-    """Weights that give each kind of trial its share of each class."""
-    cells = 2 * trials.kinds + trials.labels
-    return np.array(SHARES)[trials.kinds] / np.bincount(cells)[cells]
+def balanced(trials: HeldOut, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """`weights`, scaled so that each kind of trial has its share of each class."""
+    cells, weights = 2 * trials.kinds + trials.labels, np.broadcast_to(weights, trials.scores.shape)
+    return weights / np.bincount(cells, weights)[cells] * np.array(SHARES)[trials.kinds]
+
+
+def weigh_by_harm(trials: HeldOut, first: ScoreMap) -> np.ndarray:
+    """Among the subtle conditions, more weight for those whose strangers mislead a `first` map.
+
+    There the map must lean towards the harmful. Further out that would only make it timid.
+    """
+    shared, weights = trials.kinds == SHARED, np.ones(len(trials.scores))
+    if (subtle := shared & (trials.scored.unusual < SUBTLE)).any():
+        costs, strangers = np.logaddexp(0, first.cautiously(trials.scored)) / np.log(2), shared & ~trials.labels
+        total, count = (np.bincount(trials.conditions, values * strangers) for values in (costs, weights))
+        harm = (HARMLESS + total / np.maximum(count, 1))[trials.conditions[subtle]]
+        weights[subtle] = harm / harm.mean()
+    return balanced(trials, weights)
 
 
 def cross_validate(trials: HeldOut, weights: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:

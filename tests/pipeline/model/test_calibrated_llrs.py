@@ -5,31 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from trust import CHANNELS, RATE, all_pairs, faults, through
 
 from ivkit.evaluation import cllr, min_cllr
-from ivkit.features import apply_codec, read_audio
+from ivkit.features import limit_band, read_audio, synthesize_utterance
 from ivkit.pipeline import FinishedRun, Verifier
 from ivkit.pipeline.corpora import with_role
 from ivkit.pipeline.corpora.synthetic import write_wav
 from ivkit.pipeline.model.calibration import within
-
-RATE = 8000
-
-
-def resonance(samples, *hz):
-    frequencies = np.fft.rfftfreq(len(samples), 1 / RATE)
-    gains = 0.05 + sum(1 / (1 + ((frequencies - each) / 80) ** 2) for each in hz)
-    return np.fft.irfft(np.fft.rfft(samples) * gains, len(samples))
-
-
-# The calibration simulates none of these.
-CHANNELS = {
-    "horn": lambda x: resonance(x, 700, 1900),
-    "tremolo": lambda x: x * (1 + 0.8 * np.sin(2 * np.pi * 30 * np.arange(len(x)) / RATE)),
-    "whistle": lambda x: x + 0.3 * x.std() * np.sin(2 * np.pi * 1300 * np.arange(len(x)) / RATE),
-    "rectifier": lambda x: x + 0.8 * np.abs(x),
-    "mp3": lambda x: apply_codec(x, RATE, "mp3", 8),
-}
 
 
 @pytest.fixture(scope="module")
@@ -42,37 +25,52 @@ def speech(strangers):
     return [read_audio(path, sample_rate=RATE) for path in sorted(strangers.rglob("*.wav"))]
 
 
-def all_pairs(model, audio, per_speaker=3):
-    embedded, speakers = model.embed(audio), np.arange(len(audio)) // per_speaker
-    llrs, apart = model.score(model.enroll(embedded, [1] * len(audio)), embedded), ~np.eye(len(audio), dtype=bool)
-    return llrs[apart], (speakers[:, None] == speakers)[apart]
-
-
 def test_cllr_is_near_its_minimum_on_speech_like_the_training_speech(model, speech):
     llrs, labels = all_pairs(model, speech)
     assert cllr(llrs, labels) < min(0.6, min_cllr(llrs, labels) + 0.1)
 
 
 @pytest.mark.parametrize("channel", CHANNELS)
-def test_strangers_who_share_an_unseen_channel_do_not_pass_for_one_person(model, speech, channel):
-    llrs, labels = all_pairs(model, [CHANNELS[channel](each).astype(np.float32) for each in speech])
-    assert cllr(llrs, labels) <= 1
-    assert np.mean(llrs[~labels] > np.log(10)) <= 0.05
-    assert np.mean(llrs[~labels] > np.log(100)) <= 0.005
+def test_through_a_shared_channel_strangers_stay_apart_and_true_speakers_are_found(model, speech, channel):
+    assert faults(*all_pairs(model, through(channel, speech))) == []
 
 
-def test_a_model_of_synthetic_voices_claims_nothing_about_real_ones(model, data):
+def test_a_model_that_always_answers_0_or_is_too_bold_fails_these_tests(model, speech):
+    llrs, labels = all_pairs(model, through("horn", speech))
+    assert faults(0 * llrs, labels) == ["Cllr is 1.00", "0 % of true speakers are found"]
+    assert any("strangers" in fault for fault in faults(llrs + 5, labels))
+
+
+def test_a_model_of_synthetic_voices_claims_little_about_real_ones(model, data):
     speakers = sorted(path for path in (data / "an4").iterdir() if path.is_dir())[::7]
-    llrs, labels = all_pairs(model, [path for each in speakers for path in sorted(each.glob("*.opus"))[-3:]])
-    assert cllr(llrs, labels) <= 1.02
-    assert np.mean(llrs[~labels] > np.log(10)) <= 0.05
+    audio = [path for each in speakers for path in sorted(each.glob("*.opus"))[-3:]]
+    assert faults(*all_pairs(model, audio)) == []
+
+
+def test_more_speech_gives_no_less_evidence(model):
+    def talk(speaker, session, seconds):
+        takes = range(seconds // 4)
+        return np.concatenate([synthesize_utterance(speaker, session, take, seconds=4, seed=7) for take in takes])
+
+    known, same = model.enroll(model.embed([talk(each, 0, 4) for each in range(4)]), [1] * 4), np.eye(4, dtype=bool)
+    short, long = (model.score(known, model.embed([talk(each, 1, length) for each in range(4)])) for length in (4, 240))
+    assert long[same].min() > np.log(10) and long[same].mean() >= short[same].mean()
+    assert cllr(long.ravel(), same.ravel()) <= cllr(short.ravel(), same.ravel()) + 0.02
+
+
+def test_a_steady_tone_is_measured_and_a_band_or_hiss_is_no_tone(model, speech):
+    hiss = speech[0] + 0.3 * speech[0].std() * np.random.default_rng(0).normal(size=len(speech[0]))
+    audio = [*through("whistle", speech[:1]), speech[0], limit_band(speech[0], RATE, 300, 3400), hiss]
+    tone, *others = model.embed(audio).measures.tone_db
+    assert tone > 10 and max(others) < 1
 
 
 def test_no_llr_passes_the_bounds_even_for_absurd_vectors(model, speech):
-    embedded, (low, high) = model.embed(speech[:12]), model.calibration.bounds
-    for tests in (embedded, replace(embedded, vectors=-50 * embedded.vectors), replace(embedded, measures={})):
-        llrs = model.score(model.enroll(embedded, [1, 1, 10]), tests)
-        assert low <= llrs.min() <= llrs.max() <= high
+    embedded, (low, high) = model.embed(speech[:24]), model.calibration.bounds
+    known, tests = model.enroll(embedded[range(12)], [1, 1, 10]), embedded[range(12, 24)]
+    for vectors in (tests.vectors, -50 * tests.vectors, 50 * embedded.vectors[:12]):
+        llrs = model.score(known, replace(tests, vectors=vectors))
+        assert low <= llrs.min() < llrs.max() <= high
     assert high <= np.log1p((~model.calibration.labels).sum())
 
 

@@ -73,6 +73,17 @@ def test_a_condition_without_a_tone_keeps_the_strength_of_its_ratios():
     assert cllr(known_map().transform(harmless.scored), harmless.labels) < 0.35  # The true ratio gives 0.24.
 
 
+def test_a_misleading_condition_weighs_more_only_where_the_measures_barely_show_it():
+    obvious = draw()
+    side = obvious.known * [1, 1, 1, 0, 0.5, 0.5]
+    subtle, shared = replace(obvious, known=side, questioned=side), obvious.kinds == SHARED
+    weights = fitting.weigh_by_harm(subtle, known_map())
+    harmless, harmful = (weights[shared & (subtle.conditions == each)].mean() for each in (HARMLESS, HARMFUL))
+    assert harmful > 2 * harmless
+    np.testing.assert_allclose(weights[~shared], fitting.balanced(subtle)[~shared])
+    np.testing.assert_allclose(fitting.weigh_by_harm(obvious, known_map()), fitting.balanced(obvious))
+
+
 def test_cross_validation_judges_each_clean_trial_by_a_map_that_heard_none_of_its_speakers():
     trials = draw()
 
