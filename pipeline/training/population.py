@@ -9,9 +9,11 @@ from ..model.copies import distinct, find_copies
 from ..model.embedded import Embedded
 from ..model.verifier import Verifier
 
-RECORDINGS_PER_NAME = 3
+RECORDINGS, PER_NAME = 600, (3, 6)
+"""About how many recordings are compared with each other, and the fewest and most of one name."""
+
 LEAST_RATIO = 30
-WAY_TO_ONESELF = 0.75
+WAY_TO_ONESELF = 0.6
 """Two names of one voice score at least this far along the way from strangers' scores to a person's own."""
 
 REPEATED = "{} repeated reference recordings were left out."
@@ -42,10 +44,10 @@ def sort_out(model: Verifier, table: pl.DataFrame, embedded: Embedded) -> tuple[
 
 def _one_voice(model: Verifier, table: pl.DataFrame, embedded: Embedded, codes: np.ndarray) -> np.ndarray:
     """(count, 2): the codes of names that are more alike than any two strangers among so many could be."""
-    turn = pl.int_range(pl.len())
+    turn, count = pl.int_range(pl.len()), int(codes.max()) + 1
     rows = table.with_row_index("row").sort(turn.over("session"), "id")
-    rows = rows.filter(turn.over("speaker") < RECORDINGS_PER_NAME)["row"].to_numpy()
-    sample, count = embedded[rows], int(codes.max()) + 1
+    rows = rows.filter(turn.over("speaker") < np.clip(RECORDINGS // count, *PER_NAME))["row"].to_numpy()
+    sample = embedded[rows]
     enrolled, (first, second) = model.enroll(sample, [1] * len(rows)), np.nonzero(~np.eye(len(rows), dtype=bool))
     low, high = np.sort([codes[rows][first], codes[rows][second]], axis=0)
 
@@ -60,7 +62,7 @@ def _one_voice(model: Verifier, table: pl.DataFrame, embedded: Embedded, codes: 
         return np.empty((0, 2), int)
     usual, own = np.median(means[pairs]), np.nanmedian(means.diagonal())
     spread = (np.quantile(means[pairs], 0.84) - np.quantile(means[pairs], 0.16)) / 2
-    by_chance = (np.sqrt(2 * np.log(len(pairs[0]) + 1)) + 1) * spread  # The highest of so many draws seldom gets there.
+    by_chance = (np.sqrt(2 * np.log(len(pairs[0]) + 1)) + 0.8) * spread  # The highest of so many draws is seldom there.
     alike = means[pairs] > usual + max(by_chance, WAY_TO_ONESELF * (own - usual))
     if calibration := model.guarded:  # It also sees through a population that is mostly one person.
         llrs = by_names(calibration.llrs(scores, model.scorer, enrolled, sample, (first, second))[0])

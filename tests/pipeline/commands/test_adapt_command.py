@@ -9,16 +9,21 @@ import numpy as np
 import pytest
 import soundfile
 from networks import write_network
+from trust import all_pairs, faults, through
 
 from ivkit.evaluation import cllr
 from ivkit.features import limit_band, read_audio, synthesize_utterance
 from ivkit.pipeline import Verifier
+from ivkit.pipeline import adapt as adapt_model
 
 VERSION1 = Path(__file__).parents[2] / "version1"
 
 
 @pytest.fixture
-def adapt(ivkit, demo_run, tmp_path):
+def adapt(ivkit, demo_run, tmp_path, monkeypatch):
+    """The command, with fewer simulated recordings to save time. The tests of the guard do not use this."""
+    monkeypatch.setattr("ivkit.pipeline.training.adaptation.COPIES", 432)
+
     def run(reference, *options, model=demo_run / "model.npz"):
         return ivkit("adapt", model, reference, "-o", tmp_path / "adapted.npz", *options)
 
@@ -52,6 +57,58 @@ def test_adapting_to_a_band_lowers_cllr_for_other_speakers_in_it(adapt, demo_run
         costs.append(cllr(llrs.ravel(), np.eye(15, dtype=bool).ravel()))
     assert costs[1] < min(costs[0], 0.9)
     assert (model.calibration.adapted, model.fingerprint) == (True, Verifier.load(demo_run / "model.npz").fingerprint)
+
+
+@pytest.fixture(scope="module")
+def before_and_after(demo_run, strangers):
+    """A model, and what adapting makes of it on speech like its training speech."""
+    model = Verifier.load(demo_run / "model.npz")
+    return model, adapt_model(model, strangers)
+
+
+@pytest.fixture(scope="module")
+def others():
+    return [synthesize_utterance(each // 3, each % 3, 0, seconds=3, seed=8) for each in range(75)]
+
+
+def test_speakers_like_the_training_speakers_leave_the_model_as_good_as_it_was(before_and_after, others):
+    before, after = (cllr(*all_pairs(model, others)) for model in before_and_after)
+    assert after <= before + 0.03 < 0.6
+    assert not [caution for caution in before_and_after[1].cautions if "one person" in caution]
+
+
+@pytest.mark.parametrize("channel", ["hum", "whistle", "horn"])
+def test_an_adapted_model_keeps_its_guard_against_other_channels(before_and_after, others, channel):
+    assert faults(*all_pairs(before_and_after[1], through(channel, others))) == []
+
+
+def test_one_file_under_two_names_makes_them_one_person(adapt, strangers, tmp_path):
+    reference = first_speakers(strangers, 14, tmp_path / "reference")
+    (reference / "alias/day").mkdir(parents=True)
+    for number, path in enumerate(sorted(reference.glob("speaker003/*/*.wav"))[:2]):
+        soundfile.write(reference / f"alias/day/{number}.flac", read_audio(path, sample_rate=8000)[800:] / 2, 8000)
+    out = adapt(reference).out
+    assert ("alias = speaker003" in out, "2 repeated" in out, "The 14 speakers" in out) == (True, True, True)
+
+
+def write_one_voice(folder, names):
+    """Other recordings of the first of the `strangers`, under each of some names."""
+    for number, name in enumerate(names):
+        for session in range(3):
+            (folder / name / str(session)).mkdir(parents=True)
+            samples = synthesize_utterance(0, session, 1 + number, seconds=3, seed=7)
+            soundfile.write(folder / name / f"{session}/0.wav", samples, 8000)
+    return folder
+
+
+def test_one_voice_under_two_names_is_one_person(adapt, strangers, tmp_path):
+    out = adapt(write_one_voice(first_speakers(strangers, 20, tmp_path / "reference"), ["alias"])).out
+    assert "alias = speaker000" in out and "The 20 speakers" in out
+
+
+def test_one_person_under_twenty_names_gives_no_model(adapt, tmp_path):
+    result = adapt(write_one_voice(tmp_path / "reference", [f"name{number}" for number in range(20)]))
+    assert (result.status, "count as one person" in result.err) == (2, True)
 
 
 def test_each_side_has_its_own_options(adapt, strangers, tmp_path):
