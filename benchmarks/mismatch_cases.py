@@ -97,10 +97,14 @@ def joined(paths: Sequence[Path]) -> np.ndarray:
     return np.concatenate([soxr.resample(*soundfile.read(path), RATE) for path in paths])[: SECONDS * RATE]
 
 
-def librispeech(root: Path) -> Iterator[Speaker]:
+def sexes(root: Path) -> dict[str, str]:
     rows = (line.split("|") for line in (root / "SPEAKERS.TXT").read_text().splitlines())
-    sex = {row[0].strip(): row[1].strip() for row in rows if not row[0].startswith(";")}
-    for speaker in sorted(root.glob("test-*/*")):
+    return {row[0].strip(): row[1].strip() for row in rows if not row[0].startswith(";")}
+
+
+def librispeech(root: Path, subsets: str = "test-*") -> Iterator[Speaker]:
+    sex = sexes(root)
+    for speaker in sorted(root.glob(f"{subsets}/*")):
         chapters = sorted(speaker.iterdir())[:2]
         if len(chapters) == 2:
             files = [sorted(path for path in each.iterdir() if path.suffix != ".txt")[:4] for each in chapters]
