@@ -15,8 +15,11 @@ from .score_map import Scored, ScoreMap
 from .scorers import Enrolled, Pairs, Scorer
 
 TRIALS_AT_A_TIME = 1 << 18
-FADE = 3.0
-"""Over this further distance beyond the calibration's own recordings, an LLR fades to zero."""
+FADE, VERSION2_FADE = 1.0, 3.0
+"""Over this further distance beyond the calibration's own recordings, an LLR fades to zero.
+
+Distances are logarithmic, so little that passes for speech lies much further out than the harshest simulations.
+"""
 
 UNGUARDED_LIMIT = 2.5
 """Without simulated conditions, a calibration gives no ratio for two sides that are both further out than this."""
@@ -69,6 +72,11 @@ class GuardedCalibration:
         low, high = np.exp(np.abs(self.bounds))
         return [NARROW.format(low, high)] if min(low, high) < WEAK_RATIO else []
 
+    @property
+    def limit(self) -> float:
+        """The distance beyond which no ratio is given."""
+        return self.reach[0] + (VERSION2_FADE if self.mapping.version2 else FADE)
+
     def llrs(
         self, scores: np.ndarray, scorer: Scorer, enrolled: Enrolled, tests: Embedded, pairs: Pairs
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +101,7 @@ class GuardedCalibration:
 
     def _support(self, known: Sides, questioned: Sides) -> np.ndarray:
         distance, seconds = np.maximum(known.unseen, questioned.unseen), np.minimum(known.seconds, questioned.seconds)
-        support = np.clip(1 - (distance - self.reach[0]) / FADE, 0, 1) * np.minimum(seconds / self.reach[1], 1)
+        support = np.interp(distance, [self.reach[0], self.limit], [1, 0]) * np.minimum(seconds / self.reach[1], 1)
         if not self.simulated:  # They may share a channel, and it has not learned how far that misleads.
             support[np.minimum(known.unseen, questioned.unseen) > UNGUARDED_LIMIT] = 0
         return support

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...evaluation import ScoredTrials, cllr, eer, min_cllr, plots
-from ..model.calibration import FADE, GuardedCalibration
+from ..model.calibration import GuardedCalibration
 from ..model.finding import Finding
 from ..model.verifier import Verifier
 from .page import Report
@@ -63,7 +63,7 @@ def write_case_report(path: str | Path, verifier: Verifier, finding: Finding, mo
     source = (
         "The distance says how unlike the reference recordings each one is in channel, noise and sounds, in standard "
         f"deviations. Up to 2 is usual. Beyond {calibration.reach[0]:.1f} the ratio is weakened, and beyond "
-        f"{calibration.reach[0] + FADE:.1f} none is given."
+        f"{calibration.limit:.1f} none is given."
     )
     report.add_table(
         Table("recordings", "Recordings", ["Role", "File", "Channel", "Speech (s)", "Distance"], rows, source)

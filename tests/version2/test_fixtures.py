@@ -9,16 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from trust import all_pairs, through
 from version2 import write
 
 from ivkit.errors import InputError
-from ivkit.features import FrameFunction
+from ivkit.features import FrameFunction, read_audio
 from ivkit.pipeline import FinishedRun, Gallery, Verifier
 from ivkit.pipeline.calibrate_files import apply_calibration
 from ivkit.pipeline.formats.backends import read_backend, write_backend
 from ivkit.pipeline.formats.vectors import read_vectors, write_vectors
 from ivkit.pipeline.model.gallery_file import FORMAT_VERSION
 from ivkit.pipeline.model.own_code import UNCHECKED
+from ivkit.pipeline.model.version2 import UNGUARDED
 
 HERE = Path(__file__).parent
 LLRS = json.loads((HERE / "llrs.json").read_text())
@@ -84,6 +86,13 @@ def test_a_model_keeps_its_llrs_when_opened_and_when_saved_again(name, paths, tm
 
     answer = ivkit("verify", HERE / f"{name}.npz", "--enroll", *paths[:2], "--test", paths[2], "--json")
     assert json.loads(answer.out)["llr"] == pytest.approx(LLRS[name][10], abs=1e-3)
+
+
+def test_an_adapted_model_says_that_it_lacks_the_guard_and_withholds_ratios_in_other_channels(paths):
+    model, speech = Verifier.load(HERE / "adapted.npz"), [read_audio(path, sample_rate=8000) for path in paths]
+    assert UNGUARDED in model.cautions and UNGUARDED not in Verifier.load(HERE / "baseline.npz").cautions
+    assert np.mean(all_pairs(model, speech)[0] != 0) > 0.9
+    assert not all_pairs(model, through("hum", speech))[0].any()
 
 
 def test_a_model_with_a_function_keeps_its_llrs_and_says_that_the_code_cannot_be_checked(paths, tmp_path):

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from trust import CHANNELS, RATE, all_pairs, faults, through
+import soundfile
+from trust import CHANNELS, RATE, all_pairs, faults, sine, through
 
 from ivkit.evaluation import cllr, min_cllr
 from ivkit.features import limit_band, read_audio, synthesize_utterance
 from ivkit.pipeline import FinishedRun, Verifier
 from ivkit.pipeline.corpora import with_role
-from ivkit.pipeline.corpora.synthetic import write_wav
 from ivkit.pipeline.model.calibration import within
 
 
@@ -82,13 +82,18 @@ def test_within_keeps_the_middle_and_the_order_and_bends_the_last_unit():
     assert within(np.array([-1e9, -4, 3, 1e9]), -4, 3) == pytest.approx([-4, -4 + 1 / np.e, 3 - 1 / np.e, 3])
 
 
-def test_speech_beyond_the_calibrations_reach_gets_no_ratio(demo_run, speech, ivkit, tmp_path):
-    # The calibration reaches almost anything that passes for speech, so here its reach is cut short.
-    model = Verifier.load(demo_run / "model.npz")
-    replace(model, calibration=replace(model.calibration, reach=(2.0, 0.5))).save(tmp_path / "model.npz")
-    for name, samples in (("a", speech[0]), ("b", speech[3])):
-        write_wav(tmp_path / f"{name}.wav", CHANNELS["horn"](samples), RATE)
-    command = ("verify", tmp_path / "model.npz", "--enroll", tmp_path / "a.wav", "--test", tmp_path / "b.wav")
+def test_speech_beyond_the_calibrations_reach_gets_no_ratio(demo_run, model, speech, ivkit, tmp_path):
+    """The model is as the run saved it. It gets the two oddest of some recordings through a broken intercom."""
+    band = [limit_band(each, RATE, 600, 1200, 8) for each in speech[::2]]
+    harsh = [*(each**3 for each in band), *(each + each.std() * (sine(each, 20) + sine(each, 3990)) for each in band)]
+    harsh = [(0.5 * each / np.abs(each).max()).astype(np.float32) for each in harsh]
+    embedded, refused = model.embed_usable(harsh)
+    usable = [each for place, each in enumerate(harsh) if place not in refused]
+    for name, row in zip(
+        "ab", np.argsort(-model.calibration.reference.describe(embedded.measures).unseen), strict=False
+    ):
+        soundfile.write(tmp_path / f"{name}.wav", usable[row], RATE, "FLOAT")
+    command = ("verify", demo_run / "model.npz", "--enroll", tmp_path / "a.wav", "--test", tmp_path / "b.wav")
     text, answer = ivkit(*command).out, json.loads(ivkit(*command, "--json").out)
     assert text.startswith("no likelihood ratio, and no decision")
     assert "ivkit adapt" in text
