@@ -30,9 +30,10 @@ NEAR_BOUND = 0.9
 NO_RATIO = "None can be given. The notes above say why."
 METHOD = {
     True: "Cross-validation on the reference speakers: each trial was scored and calibrated without its speakers. "
-    "It is valid only if they are not among the model's training speakers, and are not the people of the case.",
+    "Few speakers are dealt into folds up to six times, and a trial counts each time. "
+    "It holds only if they are not among the model's training speakers, and are not the people of the case.",
     False: "Cross-validation on the training speakers as they were recorded: each trial was scored and calibrated "
-    "without its speakers.",
+    "without its speakers. Few speakers are dealt into folds up to three times, and a trial counts each time.",
 }
 """By whether the model is adapted."""
 

@@ -160,10 +160,16 @@ def safe_scale(llrs: np.ndarray, labels: np.ndarray) -> float:
 
 
 def bounds(llrs: np.ndarray, labels: np.ndarray, trials: HeldOut) -> tuple[float, float]:
-    """The empirical bounds. Trials of the same two people are not independent, so no ratio exceeds their pairs."""
+    """The empirical bounds, which repeats must not widen.
+
+    Trials of the same two people are not independent, so no ratio exceeds their pairs. And each deal of the speakers
+    scores the same target trials again, so the lower bound counts those once.
+    """
     low, high = elub_bounds(llrs, labels)
     pairs = np.unique(np.sort(trials.speakers[~trials.labels], axis=1), axis=0)
-    return low, min(high, float(np.log1p(len(pairs))))
+    places = np.unique(np.column_stack([trials.speakers[:, 0], trials.folds]), axis=0)
+    deals = len(places) / len(np.unique(places[:, 0]))
+    return max(low, -float(np.log1p(labels.sum() / deals))), min(high, float(np.log1p(len(pairs))))
 
 
 def reach(trials: HeldOut) -> tuple[float, float]:

@@ -113,6 +113,13 @@ def test_no_ratio_exceeds_the_pairs_of_strangers_however_many_trials_they_give()
     assert high == pytest.approx(np.log(1 + 9)) and low < -5  # Three folds of three people.
 
 
+def test_dealing_the_speakers_again_does_not_widen_the_lower_bound():
+    once = clean(draw(count=200))
+    often = HeldOut.concat([replace(once, folds=once.folds + 3 * deal) for deal in range(6)])
+    lows = [fitting.bounds(np.where(each.labels, 20.0, -20.0), each.labels, each)[0] for each in (once, often)]
+    assert lows[1] == pytest.approx(lows[0], abs=0.05)
+
+
 def test_the_reach_is_what_nearly_all_recordings_lie_within():
     trials = draw()
     trials.known[0] = [1, 0.5, -30, 0, 50, 50]
