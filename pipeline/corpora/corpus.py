@@ -46,13 +46,13 @@ def drop_utterances(corpus: Corpus, ids: Iterable[str]) -> Corpus:
     """The corpus without the utterances `ids`, their derived copies, and the models and trials that need them."""
     ids = set(ids)
     unwanted = among("id", ids) | among("source", ids).fill_null(False)
-    dropped = corpus.utterances.filter(unwanted)["id"]
-    counted = without_training_copies(corpus.utterances)
+    remaining, counted = corpus.utterances.filter(~unwanted), without_training_copies(corpus.utterances)
     if (named := counted.filter(unwanted)["id"]).is_empty():
-        return replace(corpus, utterances=corpus.utterances.filter(~unwanted))
+        return replace(corpus, utterances=remaining)
     note = f"Skipped {len(named):,} of {counted.height:,} utterances ({examples(named)})"
     protocol = corpus.protocol
     if protocol:
+        dropped = corpus.utterances.filter(unwanted)["id"]
         gone = set(dropped)
         enroll = {model: kept for model, names in protocol.enroll.items() if (kept := _without(names, gone))}
         trials = protocol.trials.filter(among("model", enroll), ~among("test", dropped))
@@ -61,9 +61,7 @@ def drop_utterances(corpus: Corpus, ids: Iterable[str]) -> Corpus:
         if trials["target"].n_unique() < 2:
             raise InputError(f"{note}. That leaves no target or no non-target trial: mend those files.")
         protocol = Protocol(enroll, trials)
-    return replace(
-        corpus, utterances=corpus.utterances.filter(~unwanted), protocol=protocol, notes=[*corpus.notes, f"{note}."]
-    )
+    return replace(corpus, utterances=remaining, protocol=protocol, notes=[*corpus.notes, f"{note}."])
 
 
 def _without(names: list[str], gone: set[str]) -> list[str]:

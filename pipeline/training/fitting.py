@@ -133,7 +133,7 @@ def weigh_by_harm(trials: HeldOut, first: ScoreMap) -> np.ndarray:
     shared, weights = trials.kinds == SHARED, np.ones(len(trials.scores))
     if (subtle := shared & (trials.scored.unusual < SUBTLE)).any():
         costs, strangers = np.logaddexp(0, first.cautiously(trials.scored)) / np.log(2), shared & ~trials.labels
-        total, count = (np.bincount(trials.conditions, values * strangers) for values in (costs, weights))
+        total, count = np.bincount(trials.conditions, costs * strangers), np.bincount(trials.conditions, strangers)
         harm = (HARMLESS + total / np.maximum(count, 1))[trials.conditions[subtle]]
         weights[subtle] = harm / harm.mean()
     return balanced(trials, weights)
